@@ -1,0 +1,30 @@
+"""GPU profiles for JupyterHub on Kubernetes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gpu_profiles.hardware.catalog import find_instance, list_instances
+    from gpu_profiles.hub.configure import configure
+    from gpu_profiles.hub.spawner import GPUSpawner, SpawnRefused
+
+__version__ = "0.1.0"
+__all__ = ["GPUSpawner", "SpawnRefused", "configure", "find_instance", "list_instances"]
+
+# Imported on first use: KubeSpawner alone takes longer to load than a whole run of the linter.
+_HOMES = {
+    "GPUSpawner": "hub.spawner",
+    "SpawnRefused": "hub.spawner",
+    "configure": "hub.configure",
+    "find_instance": "hardware.catalog",
+    "list_instances": "hardware.catalog",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

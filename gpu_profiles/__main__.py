@@ -1,0 +1,3 @@
+from gpu_profiles.cli import run
+
+run()

@@ -1,0 +1,1 @@
+"""Node groups, quantities, and placement: does this pod fit this group, and if not, why."""

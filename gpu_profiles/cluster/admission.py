@@ -1,0 +1,167 @@
+"""The checks that the API server makes before it accepts a pod."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from gpu_profiles.cluster.demand import REQUIRED_TERMS
+from gpu_profiles.cluster.names import (
+    LABEL_VALUE_RULE,
+    is_dns_label,
+    is_extended_resource,
+    is_label_value,
+    is_qualified_name,
+)
+from gpu_profiles.cluster.quantities import amount, describe, figure, thousandths
+from gpu_profiles.cluster.taints import EFFECTS
+from gpu_profiles.located import Opaque, Path, dig, mapping, sequence
+from gpu_profiles.phrases import kind_of
+
+_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+
+
+class Rejection(NamedTuple):
+    kind: str  # above-limit, no-limit, fraction, not-text, no-volume or invalid
+    reason: str  # a clause that follows the profile's name
+    path: Path
+    other_path: Path = ()
+
+
+def _resources(resources: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
+    amounts: dict[str, dict[str, int]] = {"limits": {}, "requests": {}}
+    for side, readable in amounts.items():
+        for name, quantity in mapping(resources.get(side)).items():
+            here, name = (*path, side, name), str(name)
+            if isinstance(quantity, Opaque) or isinstance(here[-1], Opaque):
+                return
+            try:
+                number = thousandths(0 if quantity is None else quantity)
+            except ValueError as error:
+                yield Rejection("invalid", f"asks for an unreadable amount of {name}: {error}", here)
+                return
+            standard = name in ("cpu", "memory", "ephemeral-storage") or name.startswith("hugepages-")
+            if not standard and not ("/" in name and is_qualified_name(name)):
+                yield Rejection("invalid", f"asks for `{name}`, which is not a valid resource name", here)
+            elif number < 0:
+                yield Rejection("invalid", f"asks for a negative amount of {name}", here)
+            elif number % 1000 and is_extended_resource(name):
+                yield Rejection("fraction", f"asks for {number / 1000:g} {name}, but devices come only whole", here)
+                return
+            else:
+                readable[name] = amount(name, quantity or 0)
+    for name, request in amounts["requests"].items():
+        here, there, limit = (*path, "requests", name), (*path, "limits", name), amounts["limits"].get(name)
+        exact = is_extended_resource(name) or name.startswith("hugepages-")
+        if limit is None and exact and name not in mapping(resources.get("limits")):
+            yield Rejection("no-limit", f"is guaranteed {describe(name, request)}, but has no limit for it", here)
+        elif limit is not None and (request > limit or (exact and request != limit)):
+            reason = f"is guaranteed {describe(name, request)}, but its limit is {figure(name, limit)}"
+            yield Rejection("above-limit", reason, here, there)
+
+
+def _text(value: Any, what: str, path: Path) -> Iterator[Rejection]:
+    if value is not None and not isinstance(value, str):
+        yield Rejection("not-text", f"gives {what} {kind_of(value)}, where only text is allowed", path)
+
+
+def _label(key: Any, value: Any, what: str, path: Path) -> Iterator[Rejection]:
+    yield from _text(value, f"{what} `{key}`", path)
+    if isinstance(key, Opaque) or isinstance(value, Opaque):
+        return
+    if not is_qualified_name(str(key)):
+        yield Rejection("invalid", f"has {what} `{key}`, which is not a valid label name", path)
+    elif isinstance(value, str) and not is_label_value(value):
+        yield Rejection("invalid", f"gives {what} `{key}` the value `{value}`; a value has {LABEL_VALUE_RULE}", path)
+
+
+def _toleration(toleration: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
+    key, value, effect = toleration.get("key"), toleration.get("value"), toleration.get("effect")
+    operator = toleration.get("operator") or "Equal"
+    if any(isinstance(part, Opaque) for part in toleration.values()):
+        return
+    if key:
+        yield from _label(key, value, "the toleration", (*path, "value"))
+    if operator not in ("Equal", "Exists"):
+        fault, part = f"the operator `{operator}`; use Equal or Exists", "operator"
+    elif effect and effect not in EFFECTS:
+        fault, part = f"the effect `{effect}`; use {', '.join(EFFECTS)}", "effect"
+    elif operator == "Exists" and value:
+        fault, part = "both `operator: Exists` and a value", "value"
+    elif operator == "Equal" and not key:
+        fault, part = "no key, which needs `operator: Exists`", "operator"
+    elif toleration.get("tolerationSeconds") is not None and effect != "NoExecute":
+        fault, part = "tolerationSeconds, which needs `effect: NoExecute`", "tolerationSeconds"
+    else:
+        return
+    yield Rejection("invalid", f"has a toleration with {fault}", (*path, part))
+
+
+def _expression(expression: Any, path: Path) -> Iterator[Rejection]:
+    key, operator, values = (dig(expression, part) for part in ("key", "operator", "values"))
+    if any(isinstance(part, Opaque) for part in (expression, operator, values)):
+        return
+    if operator not in _OPERATORS:
+        reason = f"has an affinity with the operator `{operator}`; use {', '.join(_OPERATORS)}"
+        yield Rejection("invalid", reason, (*path, "operator"))
+        return
+    least, most = {"In": (1, 10**6), "NotIn": (1, 10**6), "Gt": (1, 1), "Lt": (1, 1)}.get(operator, (0, 0))
+    if (values is not None and not isinstance(values, list)) or not least <= len(values or ()) <= most:
+        wanted = "no values" if not most else "a list of one value" if most == 1 else "a list of values"
+        yield Rejection("invalid", f"has an affinity whose operator `{operator}` takes {wanted}", (*path, "values"))
+    for index, value in enumerate(sequence(values) or [None]):
+        yield from _label(key or "", value, "the affinity", (*path, "values", index))
+
+
+def _volumes(spec: Mapping[str, Any], names: set[str]) -> Iterator[Rejection]:
+    for index, volume in enumerate(sequence(spec.get("volumes"))):
+        if not isinstance(volume, dict):
+            continue
+        name, path = str(volume.get("name")), ("volumes", index, "name")
+        if name in names:
+            yield Rejection("invalid", f"has two volumes named `{name}`", path)
+        elif "{" not in name and not isinstance(volume.get("name"), Opaque) and not is_dns_label(name):
+            yield Rejection("invalid", f"has a volume named `{name}`; use lower-case letters, digits and `-`", path)
+        names.add(name)
+        size = dig(volume, "emptyDir", "sizeLimit")
+        try:
+            thousandths(0 if size is None or isinstance(size, Opaque) else size)
+        except ValueError as error:
+            yield Rejection("invalid", f"has an unreadable sizeLimit: {error}", ("volumes", index, "emptyDir", "sizeLimit"))
+
+
+def _mounts(container: Mapping[str, Any], volumes: set[str], path: Path) -> Iterator[Rejection]:
+    seen = set()
+    for index, mount in enumerate(sequence(container.get("volumeMounts"))):
+        if not isinstance(mount, dict):
+            continue
+        name, target, here = str(mount.get("name")), str(mount.get("mountPath")), (*path, "volumeMounts", index)
+        if name not in volumes:
+            yield Rejection("no-volume", f"mounts `{name}`, but the pod has no such volume", (*here, "name"), ("volumes",))
+        if mount.get("mountPath") is None:
+            yield Rejection("invalid", f"mounts `{name}` without a mountPath", here)
+        elif target in seen:
+            yield Rejection("invalid", f"mounts two volumes at {target}", (*here, "mountPath"))
+        seen.add(target)
+
+
+def rejections(spec: Mapping[str, Any]) -> Iterator[Rejection]:
+    """Why the API server would refuse this pod, as far as profiles commonly go wrong."""
+    volumes: set[str] = set()
+    yield from _volumes(spec, volumes)
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(sequence(spec.get(field))):
+            path, container = (field, index), mapping(container)
+            yield from _resources(mapping(container.get("resources")), (*path, "resources"))
+            yield from _mounts(container, volumes, path)
+            for position, variable in enumerate(sequence(container.get("env"))):
+                if not isinstance(value := dig(variable, "value"), str):
+                    what = f"the variable {dig(variable, 'name')}"
+                    yield from _text(value, what, (*path, "env", position, "value"))
+    for key, value in mapping(spec.get("nodeSelector")).items():
+        yield from _label(key, value, "the selector", ("nodeSelector", key))
+    for index, toleration in enumerate(sequence(spec.get("tolerations"))):
+        yield from _toleration(mapping(toleration), ("tolerations", index))
+    for index, term in enumerate(sequence(dig(spec, *REQUIRED_TERMS))):
+        for position, expression in enumerate(sequence(dig(term, "matchExpressions"))):
+            yield from _expression(expression, (*REQUIRED_TERMS, index, "matchExpressions", position))

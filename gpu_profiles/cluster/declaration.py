@@ -1,0 +1,110 @@
+"""Read declared node groups: the same keys in a file, in Helm values and in the hub's config."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpu_profiles.cluster import labels as cloud
+from gpu_profiles.cluster.fields import Field, Invalid
+from gpu_profiles.cluster.groups import Cluster, NodeGroup
+from gpu_profiles.cluster.machines import instance_names, read_daemonsets, read_node_type, read_sharing
+from gpu_profiles.cluster.names import LABEL_VALUE_RULE, is_label_value, is_qualified_name
+from gpu_profiles.cluster.taints import EFFECTS, Taint
+from gpu_profiles.hardware.allocatable import DAEMONSETS
+from gpu_profiles.hardware.catalog import find_instance
+from gpu_profiles.located import Opaque, Place, locate
+
+CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
+GROUP_KEYS = (
+    *("instance", "machine", "accelerator", "guest_accelerators", "allocatable", "daemonsets", "sharing"),
+    *("min_nodes", "max_nodes", "labels", "taints", "spot", "picks_machine"),
+    *("profile", "driver_capabilities", "runtime_class"),
+)
+_EFFECT_SPELLINGS = {effect.lower(): effect for effect in EFFECTS}
+
+
+def read_taint(field: Field) -> Taint:
+    if isinstance(field.value, dict):
+        field.mapping(("key", "value", "effect"))
+        key, value, effect = field["key"].text(), field["value"].scalar_text(), field["effect"].text()
+    else:
+        pair, _, effect = field.text().rpartition(":")
+        key, _, value = pair.partition("=")
+    effect = _EFFECT_SPELLINGS.get(effect.replace("_", "").lower(), "")
+    if not (effect and is_qualified_name(key) and is_label_value(value)):
+        raise field.invalid(f"a taint is `key=value:Effect`, and the effects are {', '.join(EFFECTS)}")
+    return Taint(key, value, effect)
+
+
+def _read_labels(field: Field) -> dict[str, str]:
+    labels = {}
+    for key, value in field.entries():
+        labels[key] = value.scalar_text()
+        if not is_qualified_name(key):
+            raise value.invalid("is not a valid label name")
+        if not is_label_value(labels[key]):
+            raise value.invalid(f"a label's value has {LABEL_VALUE_RULE}")
+    return labels
+
+
+def read_group(
+    name: str, field: Field, provider: str | None, daemonsets: Field, place: Place | None = None
+) -> NodeGroup:
+    """One node group. Raises Invalid."""
+    declaration = field.mapping(GROUP_KEYS)
+    names = instance_names(field["instance"])
+    if not (names or field["machine"] or field["allocatable"] or field["labels"]):
+        raise field.invalid("needs `instance`, or `machine` or `allocatable` for hardware of your own")
+    if provider is None:
+        provider = next((found.provider for found in map(find_instance, names) if found), "other")
+    labels, spot, sharing = _read_labels(field["labels"]), field["spot"].flag(), read_sharing(field["sharing"])
+    allowance = read_daemonsets(field["daemonsets"], read_daemonsets(daemonsets, DAEMONSETS[provider]))
+    node_labels = {**cloud.spot_labels(provider, spot), **labels}
+    types: list[str | None] = [*names] or [None]
+    nodes = [read_node_type(field, each, provider, sharing, allowance, node_labels) for each in types]
+
+    taints = [read_taint(item) for item in field["taints"].items()]
+    automatic = cloud.automatic_taints(provider, any(node.accelerator for node in nodes), spot)
+    taints += [taint for taint in automatic if all(taint.key != declared.key for declared in taints)]
+
+    min_nodes = field["min_nodes"].whole(default=0)
+    max_nodes = field["max_nodes"].whole() if field["max_nodes"] else None
+    if max_nodes is not None and max_nodes < min_nodes:
+        raise field["max_nodes"].invalid(f"is {max_nodes}, below min_nodes ({min_nodes})")
+    return NodeGroup(
+        name,
+        provider,
+        nodes,
+        labels,
+        taints,
+        min_nodes,
+        max_nodes,
+        spot,
+        sharing,
+        declaration,
+        place,
+        picks_machine=field["picks_machine"].flag(),
+    )
+
+
+def read_cluster(config: Mapping[str, Any], complete: bool = False) -> tuple[Cluster, list[Invalid]]:
+    """The groups that can be read, and what is wrong with the rest.
+
+    `complete` applies unless the config itself says. A cluster that lost a group is never complete.
+    """
+    root, groups, problems = Field(config), [], []
+    try:
+        unknown = not root["provider"] or isinstance(root["provider"].value, Opaque)
+        provider = None if unknown else root["provider"].choice(DAEMONSETS)
+        complete = root["complete"].flag(complete)
+        read_daemonsets(root["daemonsets"], DAEMONSETS["other"])
+        entries = list(root["node_groups"].entries())
+    except Invalid as problem:
+        return Cluster(), [problem]
+    for name, field in entries:
+        try:
+            groups.append(read_group(name, field, provider, root["daemonsets"], locate(config, *field.path)))
+        except Invalid as problem:
+            problems.append(problem)
+    return Cluster(groups, complete and not problems), problems

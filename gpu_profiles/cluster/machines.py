@@ -1,0 +1,168 @@
+"""The hardware keys of a node group, and the kinds of node that they add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gpu_profiles.cluster import labels as cloud
+from gpu_profiles.cluster.fields import Field
+from gpu_profiles.cluster.groups import DAEMONSET_PODS, NodeType, Offer
+from gpu_profiles.cluster.quantities import MIB
+from gpu_profiles.hardware import allocatable
+from gpu_profiles.hardware.allocatable import Allowance, Range
+from gpu_profiles.hardware.catalog import PROVIDERS, find_instance
+from gpu_profiles.hardware.instance import Accelerator, Instance
+from gpu_profiles.hardware.sharing import Sharing, check_sharing, device_resources
+from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+
+_MODES = ("time_slicing", "mps", "mig")
+
+
+def instance_names(field: Field) -> list[str]:
+    items = field.items() if isinstance(field.value, (list, tuple)) else [field] if field else []
+    return list(dict.fromkeys(name.strip() for item in items for name in item.text().split(",") if name.strip()))
+
+
+def read_sharing(field: Field) -> Sharing | None:
+    given = field.mapping((*_MODES, "rename", "strategy"))
+    if not given:
+        return None
+    modes = [mode for mode in _MODES if field[mode]]
+    if len(modes) != 1:
+        raise field.invalid("needs exactly one of time_slicing, mps and mig")
+    if modes != ["mig"]:
+        field.mapping((modes[0], "rename"))
+        return Sharing(modes[0], field[modes[0]].whole(least=2), renamed=field["rename"].flag())
+    field.mapping(("mig", "strategy"))
+    layout = {name: count.whole(least=1) for name, count in field["mig"].entries()}
+    for name in layout:
+        compute, dot, memory = name.removesuffix("+me").removesuffix("gb").partition("g.")
+        if not (dot and f"{compute}{memory}".isascii() and compute.isdigit() and memory.isdigit() and int(compute)):
+            raise field["mig"][name].invalid("is not a MIG profile, such as 1g.5gb")
+    if not layout:
+        raise field["mig"].invalid("needs a count for at least one MIG profile, such as {1g.5gb: 7}")
+    return Sharing("mig", layout=layout, single=field["strategy"].choice(("mixed", "single"), "mixed") == "single")
+
+
+def read_daemonsets(field: Field, default: Allowance) -> Allowance:
+    field.mapping(("cpu", "memory"))
+    return Allowance(
+        field["cpu"].quantity("cpu") if field["cpu"] else default.millicores,
+        -(-field["memory"].quantity("memory") // MIB) if field["memory"] else default.memory_mib,
+    )
+
+
+def _instance(group: Field, name: str | None, provider: str) -> Instance | None:
+    known = find_instance(name, provider if provider in PROVIDERS else None) if name else None
+    machine = group["machine"]
+    if not machine.mapping(("vcpus", "memory", "arch", "max_pods", "efa_interfaces")):
+        return known and known._replace(provider=provider)
+    base = known or Instance(name or "machine", provider, 0, 0)
+    return base._replace(
+        provider=provider,
+        vcpus=machine["vcpus"].whole(least=1, default=base.vcpus or None),
+        memory_mib=base.memory_mib if known and not machine["memory"] else machine["memory"].quantity("memory") // MIB,
+        arch=machine["arch"].choice(("amd64", "arm64"), base.arch),
+        max_pods=machine["max_pods"].whole(least=1) if machine["max_pods"] else base.max_pods,
+        efa_interfaces=machine["efa_interfaces"].whole(default=base.efa_interfaces),
+    )
+
+
+def _attached(field: Field, instance: Instance | None, provider: str) -> Accelerator | None:
+    from gpu_profiles.hardware import gcp
+
+    if provider != "gcp":
+        raise field.invalid(f"exists only on gcp, and the provider is {provider}; use `accelerator`")
+    first, *others = field.items()
+    if others:
+        raise others[0].invalid("a machine takes one type of GPU")
+    first.mapping(("name", "count"))
+    kind, count = first["name"].text(), first["count"].whole(least=1, default=1)
+    try:
+        return gcp.attach(instance, kind, count) or Accelerator("nvidia", None, count, None)
+    except ValueError as error:
+        raise first["name"].invalid(str(error)) from None
+
+
+def _accelerator(group: Field, instance: Instance | None, provider: str) -> Accelerator | None:
+    known = instance.accelerator if instance else None
+    if group["guest_accelerators"].items():
+        known = _attached(group["guest_accelerators"], instance, provider)
+    field = group["accelerator"]
+    if not field.mapping(("vendor", "model", "count", "memory")):
+        return known
+    offered = [vendor_of(str(name)) for name in group["allocatable"].mapping()]
+    usual = known.vendor if known else next((key for key, v in VENDORS.items() if v in offered), "nvidia")
+    model = field["model"].scalar_text() or (known.model if known else None)
+    memory = known.memory_mib if known and known.model == model else None
+    return Accelerator(
+        field["vendor"].choice(VENDORS, usual),
+        model,
+        field["count"].whole(least=1) if field["count"] else known.count if known else 0,
+        field["memory"].quantity("memory") // MIB if field["memory"] else memory,
+    )
+
+
+def _counted_from(declared: Mapping[str, int], known: Accelerator | None, sharing: Sharing | None) -> Accelerator | None:
+    """The devices behind a declared `allocatable`, which lists slices rather than GPUs on a shared node."""
+    for key, vendor in VENDORS.items():
+        one = known._replace(count=1) if known and known.vendor == key else Accelerator(key, None, 1, None)
+        for name, each in device_resources(one, sharing).items():
+            if declared.get(name):
+                count = max(1, declared[name] // each)
+                return known if known and known.vendor == key and known.count else one._replace(count=count)
+        if any(count and vendor_of(name) is vendor for name, count in declared.items()):
+            return known or one
+    return known
+
+
+def _estimated(figures: Range, nominal: int, daemonsets: int, unit: int = 1) -> Offer:
+    low, estimate, high = (figure * unit for figure in figures)
+    taken = daemonsets * unit
+    return Offer(max(0, low - taken), max(0, estimate - taken), high, max(high, nominal * unit - 1), estimate)
+
+
+def read_node_type(
+    group: Field,
+    name: str | None,
+    provider: str,
+    sharing: Sharing | None,
+    daemonsets: Allowance,
+    labels: Mapping[str, str | None],
+) -> NodeType:
+    instance = _instance(group, name, provider)
+    declared = {resource: field.quantity(resource) for resource, field in group["allocatable"].entries()}
+    declares_devices = any(map(vendor_of, declared))
+    accelerator = _counted_from(declared, _accelerator(group, instance, provider), sharing)
+    if accelerator and not accelerator.count:
+        raise group["accelerator"]["count"].invalid("is missing; say how many devices each node has")
+    devices_known = bool(instance or accelerator or declares_devices or {"cpu", "memory"} <= set(declared))
+    if sharing and accelerator:
+        try:
+            check_sharing(accelerator, sharing)
+        except ValueError as error:
+            raise group["sharing"].invalid(str(error)) from None
+    elif sharing and devices_known:
+        raise group["sharing"].invalid(f"{name or 'this machine'} has no GPU to share")
+
+    offers: dict[str, Offer] = {}
+    if instance:
+        cpu, memory = allocatable.millicores(instance), allocatable.memory_mib(instance)
+        offers["cpu"] = _estimated(cpu, 1000 * instance.vcpus, daemonsets.millicores)
+        offers["memory"] = _estimated(memory, instance.memory_mib, daemonsets.memory_mib, MIB)
+        if instance.max_pods:
+            offers["pods"] = Offer.exactly(instance.max_pods, min(DAEMONSET_PODS, instance.max_pods - 1))
+    if accelerator and not declares_devices:
+        offers.update({key: Offer.exactly(n) for key, n in device_resources(accelerator, sharing).items()})
+    taken = {"cpu": daemonsets.millicores, "memory": daemonsets.memory_mib * MIB, "pods": DAEMONSET_PODS}
+    offers.update({key: Offer.exactly(number, taken.get(key, 0)) for key, number in declared.items()})
+
+    return NodeType(
+        instance.name if instance and name else name,
+        instance,
+        accelerator,
+        {**cloud.automatic_labels(provider, name, instance, accelerator, sharing), **labels},
+        cloud.unlisted_prefixes(provider, may_have_devices=bool(accelerator) or not devices_known),
+        offers,
+        devices_known,
+    )

@@ -1,0 +1,173 @@
+"""Does a pod fit a node group, and if not, why. The spawner, the linter and the page all ask here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gpu_profiles.cluster.demand import Demand
+from gpu_profiles.cluster.groups import Cluster, Defect, NodeGroup, NodeType
+from gpu_profiles.cluster.names import is_extended_resource
+from gpu_profiles.cluster.quantities import GIB, describe, figure
+from gpu_profiles.cluster.selection import admits, meets, selected_groups
+from gpu_profiles.cluster.taints import Taint
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.phrases import listed
+
+# How sure it is that an obstacle stops the pod. The linter calls LIKELY an error; only CERTAIN refuses a spawn.
+CLEAR, DOUBTFUL, UNKNOWN, LIKELY, CERTAIN = range(5)
+STARTS, MAY_START, CANNOT_TELL, CANNOT_START = "starts", "may-start", "unknown", "cannot-start"
+_VERDICTS = (STARTS, MAY_START, CANNOT_TELL, CANNOT_START, CANNOT_START)
+
+_ON_ANY_DISK = 10 * GIB
+
+
+class Obstacle(NamedTuple):
+    kind: str  # selector, taint, resource, no-nodes or defect
+    level: int
+    reason: str  # a clause that follows the profile's name
+    node: NodeType
+    resource: str = ""
+    taint: Taint | None = None
+    defect: Defect | None = None
+
+
+class Fit(NamedTuple):
+    group: NodeGroup
+    level: int
+    obstacles: Sequence[Obstacle]
+    nodes: Sequence[NodeType]  # the kinds of node that may take the pod
+
+
+class Placement(NamedTuple):
+    level: int
+    fits: Sequence[Fit]  # for each group that the labels admit, the most promising first
+
+    @property
+    def verdict(self) -> str:
+        return _VERDICTS[self.level]
+
+    @property
+    def landings(self) -> list[Fit]:
+        """Where the pod can land."""
+        return [fit for fit in self.fits if fit.level <= DOUBTFUL]
+
+
+def _nodes_of(group: NodeGroup, node: NodeType) -> str:
+    return f"{node.name} nodes of {group.name}" if len(group.node_types) > 1 else f"nodes of {group.name}"
+
+
+def _resource_obstacle(resource: str, wanted: int, group: NodeGroup, node: NodeType) -> Obstacle | None:
+    offer, is_device = node.offers.get(resource), vendor_of(resource) is not None
+    if wanted <= (offer.likely if offer else _ON_ANY_DISK if resource == "ephemeral-storage" else 0):
+        return None
+    asks, nodes = f"asks for {describe(resource, wanted)}", _nodes_of(group, node)
+    if offer and is_device:
+        level, reason = CERTAIN, f"{asks}, but the {nodes} have {offer.high}"
+    elif offer and wanted > offer.high:
+        level = CERTAIN if wanted > offer.ceiling else LIKELY
+        about = "about " if offer.high != offer.estimate else ""
+        reason = f"{asks}, but the {nodes} offer {about}{figure(resource, offer.estimate)}"
+    elif offer:
+        left = f"about {figure(resource, offer.likely)} after DaemonSets"
+        level, reason = DOUBTFUL, f"{asks}, but the {nodes} have {left}"
+    elif is_device and node.devices_known and node.devices:
+        others = listed(f"{count} {name}" for name, count in node.devices.items())
+        level, reason = CERTAIN, f"asks for {wanted} {resource}, but the {nodes} have 0; they offer {others}"
+    elif is_device and node.devices_known:
+        other = node.instance and node.instance.other_device
+        level, reason = CERTAIN, f"{asks}, but the {nodes} have 0" + (f"; their device is {other}" if other else "")
+    else:
+        level, reason = UNKNOWN, f"{asks}, and nothing says how much the {nodes} offer"
+    return Obstacle("resource", level, reason, node, resource=resource)
+
+
+def _selector_obstacle(demand: Demand, group: NodeGroup, node: NodeType, answer: bool | None) -> Obstacle:
+    unmet = listed(f"`{each}`" for each in demand.requirements if meets(node, each) is answer)
+    if not unmet:
+        terms = [" and ".join(f"`{each}`" for each in term if meets(node, each) is answer) for term in demand.terms]
+        unmet = listed(filter(None, terms), "or") or "an empty affinity term"
+    if answer is None:
+        reason = f"needs {unmet}, and nothing says whether the nodes of {group.name} have that"
+        return Obstacle("selector", UNKNOWN, reason, node)
+    return Obstacle("selector", CERTAIN, f"needs {unmet}, which the nodes of {group.name} lack", node)
+
+
+def _taint_obstacles(demand: Demand, group: NodeGroup, node: NodeType) -> Iterator[Obstacle]:
+    for taint in group.taints:
+        if not taint.blocks or taint.tolerated_by(demand.tolerations):
+            continue
+        # ExtendedResourceToleration: on in EKS, GKE and AKS, and off by default elsewhere.
+        automatic = taint.effect == "NoSchedule" and taint.key in demand.requests and is_extended_resource(taint.key)
+        if not automatic or group.provider == "other":
+            reason = f"does not tolerate the taint `{taint}` of {group.name}"
+            yield Obstacle("taint", LIKELY if automatic else CERTAIN, reason, node, taint=taint)
+
+
+def _obstacles(demand: Demand, group: NodeGroup, node: NodeType, admitted: bool | None) -> Iterator[Obstacle]:
+    if admitted is None:
+        yield _selector_obstacle(demand, group, node, None)
+    if group.max_nodes == 0:
+        yield Obstacle("no-nodes", CERTAIN, f"needs a node of {group.name}, whose maximum size is 0", node)
+    for resource, wanted in demand.requests.items():
+        if obstacle := _resource_obstacle(resource, wanted, group, node):
+            yield obstacle
+    yield from _taint_obstacles(demand, group, node)
+    for defect in group.defects:
+        if defect.whole_node or demand.devices:
+            reason = f"needs {group.name}, but {defect.message}"
+            yield Obstacle("defect", CERTAIN if defect.certain else DOUBTFUL, reason, node, defect=defect)
+
+
+def _level(obstacles: Sequence[Obstacle]) -> int:
+    return max((obstacle.level for obstacle in obstacles), default=CLEAR)
+
+
+def fit(demand: Demand, group: NodeGroup) -> Fit:
+    answers = [(node, admits(demand, node)) for node in group.node_types]
+    tried = [(node, [*_obstacles(demand, group, node, answer)]) for node, answer in answers if answer is not False]
+    if not tried:
+        return Fit(group, CERTAIN, [_selector_obstacle(demand, group, group.node_types[0], False)], [])
+    tried.sort(key=lambda trial: (_level(trial[1]), len(trial[1])))
+    best, worst = tried[0][1], tried[-1][1]
+    usable = [node for node, obstacles in tried if _level(obstacles) < LIKELY]
+    if not usable:
+        # Name the largest machine: its figures show how far off the request is.
+        closest = [trial for trial in tried if (_level(trial[1]), len(trial[1])) == (_level(best), len(best))]
+        best = max(closest, key=lambda trial: _size(trial[0]))[1]
+    if group.picks_machine or _level(best) >= UNKNOWN or _level(worst) in (CLEAR, UNKNOWN):
+        shown = best if group.picks_machine or _level(best) >= UNKNOWN else worst
+        return Fit(group, _level(shown), shown, usable)
+    # The cloud may start any of the group's types, also one that is too small.
+    return Fit(group, DOUBTFUL, [each._replace(level=min(each.level, DOUBTFUL)) for each in worst], usable)
+
+
+def _size(node: NodeType) -> tuple[int, int]:
+    return sum(node.devices.values()), node.offers["memory"].high if "memory" in node.offers else 0
+
+
+def place(demand: Demand, cluster: Cluster, pinned: Sequence[NodeGroup] = ()) -> Placement:
+    """Where a pod can land. `pinned` are the groups outside which it is known not to go."""
+    wants_devices = demand.devices
+
+    def promise(candidate: Fit) -> tuple[bool, int, int, int]:
+        nodes = candidate.group.node_types
+        suited = any(name in node.offers for node in nodes for name in wants_devices)
+        suited = suited if wants_devices else not candidate.group.has_accelerators
+        blocked = candidate.level >= LIKELY
+        if not blocked:
+            return blocked, candidate.level, not suited, 0
+        return blocked, not suited, len(candidate.obstacles), -max(_size(node) for node in nodes)[bool(not wants_devices)]
+
+    fits = [fit(demand, group) for group in pinned or selected_groups(demand, cluster)]
+    if len(fits) > 1:
+        fits.sort(key=promise)
+    level = min((candidate.level for candidate in fits), default=CERTAIN)
+    return Placement(level if cluster.complete or pinned or level <= DOUBTFUL else UNKNOWN, fits)
+
+
+def servers_per_node(demand: Demand, node: NodeType) -> int | None:
+    """How many such pods an empty node takes; None if no figure limits them."""
+    requests = {**demand.requests, "pods": 1}
+    counts = [node.offers[name].likely // wanted for name, wanted in requests.items() if name in node.offers]
+    return max(1, min(counts)) if counts else None

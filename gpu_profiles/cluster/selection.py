@@ -1,0 +1,60 @@
+"""Which nodes a pod's selector and required affinity admit. An answer of None means "cannot tell"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from gpu_profiles.cluster.demand import NODE_NAME, Demand, Requirement
+from gpu_profiles.cluster.groups import Cluster, NodeGroup, NodeType
+from gpu_profiles.cluster.labels import is_common
+
+
+def meets(node: NodeType, requirement: Requirement) -> bool | None:
+    key = requirement.key
+    if key not in node.labels and (key == NODE_NAME or key.startswith(node.unlisted_labels)):
+        return None
+    return requirement.met_by(node.labels.get(key))
+
+
+def _meets_all(node: NodeType, requirements: Iterable[Requirement]) -> bool | None:
+    answers = {meets(node, requirement) for requirement in requirements}
+    return False if False in answers else None if None in answers else True
+
+
+def admits(demand: Demand, node: NodeType) -> bool | None:
+    selected = _meets_all(node, demand.requirements)
+    if selected is False or not demand.terms:
+        return selected
+    answers = {_meets_all(node, term) if term else False for term in demand.terms}
+    return selected if True in answers else None if None in answers else False
+
+
+def selected_groups(demand: Demand, cluster: Cluster) -> list[NodeGroup]:
+    """The groups whose labels do not rule the pod out."""
+    return [
+        group
+        for group in cluster.shortlist(demand.selector)
+        if any(admits(demand, node) is not False for node in group.node_types)
+    ]
+
+
+def pinned_groups(demand: Demand, cluster: Cluster, inherited: Demand | None = None) -> list[NodeGroup]:
+    """The groups that a pod asks for by a label of theirs; none if it may also land elsewhere.
+
+    What every server of the hub selects (`inherited`) pins nothing: it describes user nodes in general.
+    """
+    shared: Mapping[str, str] = inherited.selector if inherited else {}
+    terms = [] if inherited and demand.terms == inherited.terms else demand.terms
+    own = [each for each in demand.requirements if shared.get(each.key) != each.values[0]]
+    if not (own or terms):
+        return []
+    groups = selected_groups(demand, cluster)
+
+    def names_declared_nodes(requirement: Requirement) -> bool:
+        if requirement.operator != "In" or is_common(requirement.key):
+            return False
+        known = {node.labels.get(requirement.key) for group in groups for node in group.node_types}
+        return known.issuperset(requirement.values)
+
+    named = any(map(names_declared_nodes, own)) or (terms and all(any(map(names_declared_nodes, t)) for t in terms))
+    return groups if named else []

@@ -1,0 +1,1 @@
+"""What a machine is: instance types, accelerators, sharing, and what a node offers pods."""

@@ -1,0 +1,52 @@
+"""Which Kubernetes resources a machine's accelerators become, whole or shared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpu_profiles.hardware.instance import Accelerator
+from gpu_profiles.hardware.vendors import NVIDIA, VENDORS
+
+_BEFORE_TURING = {"K520", "K80", "M60", "P4", "P40", "P100", "V100"}  # compute capability below 7.5
+MIG_PREFIX = "nvidia.com/mig-"
+
+
+class Sharing(NamedTuple):
+    mode: str  # time_slicing, mps or mig
+    replicas: int = 1
+    renamed: bool = False  # the device plugin's renameByDefault
+    layout: Mapping[str, int] = {}  # MIG instances on each GPU
+    single: bool = False  # the MIG strategy that offers instances as plain GPUs
+
+
+def check_sharing(accelerator: Accelerator, sharing: Sharing) -> None:
+    """Raise ValueError, with the reason, if these devices cannot be shared this way."""
+    vendor = VENDORS[accelerator.vendor]
+    if vendor is not NVIDIA:
+        raise ValueError(f"only NVIDIA GPUs can be shared this way, not {vendor.title} {vendor.noun}s")
+    if sharing.mode == "mps":
+        most = 16 if accelerator.model in _BEFORE_TURING else 48
+        if sharing.replicas > most:
+            raise ValueError(f"MPS serves at most {most} clients on this GPU, not {sharing.replicas}")
+    if sharing.mode == "mig":
+        from gpu_profiles.hardware.mig import check_layout
+
+        if sharing.single and len(sharing.layout) > 1:
+            raise ValueError(f"the single strategy takes one MIG profile, not {len(sharing.layout)}; use mixed")
+        check_layout(accelerator, sharing.layout)
+
+
+def device_resources(accelerator: Accelerator, sharing: Sharing | None) -> dict[str, int]:
+    """What the device plugin adds to the allocatable of a node with these accelerators."""
+    vendor, devices = VENDORS[accelerator.vendor], accelerator.devices
+    if sharing is None:
+        resources = {vendor.resource: devices}
+        if vendor.core_resource and accelerator.model in vendor.cores:
+            resources[vendor.core_resource] = devices * vendor.cores[accelerator.model]
+        return resources
+    if sharing.mode != "mig":
+        return {vendor.resource + (".shared" if sharing.renamed else ""): devices * sharing.replicas}
+    if sharing.single:
+        return {vendor.resource: devices * sum(sharing.layout.values())}
+    return {MIG_PREFIX + name.replace("+", "."): devices * count for name, count in sharing.layout.items()}

@@ -1,0 +1,58 @@
+"""The accelerator vendors. The spawner, the generator and the linter all read this one table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Vendor(NamedTuple):
+    title: str
+    noun: str
+    resource: str  # one whole device; also the key of the usual taint
+    other_resources: tuple[str, ...] = ()  # prefixes of the names for parts of a device
+    core_resource: str | None = None
+    cores: Mapping[str, int] = {}  # in each device, by model
+    one_or_all: bool = False  # other counts need a scheduler extension
+    capabilities_variable: str | None = None  # which driver libraries a container gets
+    visible_devices_variable: str | None = None  # which devices a container sees
+
+
+VENDORS = {
+    "nvidia": Vendor(
+        "NVIDIA",
+        "GPU",
+        "nvidia.com/gpu",
+        other_resources=("nvidia.com/gpu.shared", "nvidia.com/mig-"),
+        capabilities_variable="NVIDIA_DRIVER_CAPABILITIES",
+        visible_devices_variable="NVIDIA_VISIBLE_DEVICES",
+    ),
+    "amd": Vendor("AMD", "GPU", "amd.com/gpu"),
+    "aws": Vendor(
+        "AWS",
+        "Neuron device",
+        "aws.amazon.com/neuron",
+        core_resource="aws.amazon.com/neuroncore",
+        cores={"Inferentia": 4, "Inferentia2": 2, "Trainium": 2, "Trainium2": 8, "Trainium3": 8},
+        one_or_all=True,
+    ),
+    "intel": Vendor("Intel", "Gaudi device", "habana.ai/gaudi"),
+}
+NVIDIA = VENDORS["nvidia"]
+
+
+def vendor_of(resource: str) -> Vendor | None:
+    """The vendor whose devices a Kubernetes resource name stands for."""
+    if "/" in resource:
+        for vendor in VENDORS.values():
+            if resource in (vendor.resource, vendor.core_resource) or resource.startswith(
+                vendor.other_resources
+            ):
+                return vendor
+    return None
+
+
+def noun_for(resource: str) -> str:
+    """What one unit of a resource is called in a message."""
+    vendor = vendor_of(resource)
+    return vendor.noun if vendor and resource == vendor.resource else resource

@@ -1,0 +1,160 @@
+"""A KubeSpawner profile for each node group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from gpu_profiles.cluster.demand import pod_requests
+from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.quantities import MIB, cpus, hub_memory
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.located import mapping, merged, plain
+from gpu_profiles.phrases import listed
+from gpu_profiles.profiles import naming
+from gpu_profiles.profiles.manifest import build_spec
+from gpu_profiles.profiles.settings import GroupProfile, Settings
+from gpu_profiles.profiles.sizes import Size, is_shared, why_unsized
+from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
+from gpu_profiles.profiles.targeting import lookalikes, requirements_for, targeting_override
+
+Profile = dict[str, Any]
+
+GROUP_TRAIT = "node_group"  # tells the spawner which group a generated profile is for
+_ORDINARY = {"slug": "default", "display_name": "CPU only", "description": "The hub's ordinary server."}
+
+
+def slug_for(group: NodeGroup) -> str:
+    return f"group-{distinct_slug(group.name)}"
+
+
+def _less_sidecars(size: Size, sidecars: Mapping[str, int]) -> Size:
+    if size.exact or not sidecars:
+        return size
+    return size._replace(
+        millicores=size.millicores and max(1, size.millicores - sidecars.get("cpu", 0)),
+        memory=size.memory and max(MIB, size.memory - sidecars.get("memory", 0)),
+    )
+
+
+def size_override(size: Size) -> dict[str, Any]:
+    override: dict[str, Any] = {}
+    if size.millicores:
+        override["cpu_guarantee"] = override["cpu_limit"] = cpus(size.millicores)
+    if size.memory:
+        override["mem_guarantee"] = override["mem_limit"] = hub_memory(size.memory)
+    if size.resource:
+        override["extra_resource_limits"] = {size.resource: size.devices}
+    return override
+
+
+def _option(name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], default: int = 0) -> dict[str, Any]:
+    return {
+        "display_name": name,
+        "choices": {
+            key: {"display_name": text, **({"default": True} if index == default else {}), "kubespawner_override": override}
+            for index, (key, text, override) in enumerate(choices)
+        },
+    }
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) -> Profile:
+    group = wanted.group
+    override = {GROUP_TRAIT: group.name, **targeting_override(group, settings.cluster, base)}
+    for trait in ("extra_resource_limits", "extra_resource_guarantees"):
+        # The size alone decides which devices the server gets.
+        if inherited := {name: None for name in mapping(base.get(trait)) if vendor_of(str(name))}:
+            override[trait] = inherited
+    if len(wanted.images) == 1:
+        override["image"] = wanted.images[0].image
+    override = plain(merged(override, wanted.override, null_deletes=False))
+
+    helpers = build_spec({**base, **wanted.override})
+    always_on = [each for each in helpers.get("initContainers") or () if mapping(each).get("restartPolicy") == "Always"]
+    sidecars = pod_requests({"containers": [*helpers["containers"][1:], *always_on]})
+    sizes = [_less_sidecars(size, sidecars) for size in wanted.sizes]
+    choices = [(size.key, naming.size_name(group, size), size_override(size)) for size in sizes]
+    options = {"size": _option("Size", choices, next((i for i, size in enumerate(sizes) if size.default), 0))}
+    if len(wanted.images) > 1:
+        options["image"] = _option("Image", [(each.key, each.display_name, {"image": each.image}) for each in wanted.images])
+    return {
+        "slug": slug_for(group),
+        "display_name": naming.filled_in(wanted.display_name, group) or naming.profile_name(group),
+        # KubeSpawner shows a description as HTML.
+        "description": _escaped(naming.filled_in(wanted.description, group) or naming.profile_description(group)),
+        **({"default": True} if wanted.default else {}),
+        "kubespawner_override": override,
+        "profile_options": options,
+    }
+
+
+def _can_have_profile(wanted: GroupProfile) -> bool:
+    group = wanted.group
+    return bool(wanted.sizes) and group.max_nodes != 0 and group.has_accelerators == group.offers_accelerators
+
+
+def _modest_first(wanted: GroupProfile) -> tuple[int, int, int, str]:
+    accelerators = naming.accelerators_of(wanted.group)
+    memory = min((each.memory_mib or 0 for each in accelerators), default=0)
+    return bool(accelerators), memory, wanted.sizes[0].memory, wanted.group.name
+
+
+def generate_profiles(settings: Settings, base: Mapping[str, Any]) -> list[Profile]:
+    """Profiles for the declared groups. `base` holds the hub-wide KubeSpawner settings."""
+    wanted = sorted(filter(_can_have_profile, settings.profiles), key=_modest_first)
+    profiles = [_profile(each, settings, base) for each in wanted]
+    names = [profile["display_name"] for profile in profiles]
+    for each, profile in zip(wanted, profiles):
+        if names.count(profile["display_name"]) > 1:
+            profile["display_name"] += f" ({each.group.name})"
+    return profiles
+
+
+def group_of(profile: Mapping[str, Any]) -> str | None:
+    """The name of the group that a profile was generated for."""
+    name = mapping(profile.get("kubespawner_override")).get(GROUP_TRAIT)
+    return name if isinstance(name, str) else None
+
+
+def slug_of(profile: Mapping[str, Any]) -> str:
+    return str(profile["slug"]) if "slug" in profile else kubespawner_slug(str(profile.get("display_name")))
+
+
+def combine(written: Sequence[Profile], generated: Sequence[Profile], settings: Settings) -> list[Profile]:
+    """The whole list: written profiles first, and never an accelerator as the default by accident."""
+    taken = {slug_of(mapping(profile)) for profile in written}
+    has_default = any(mapping(profile).get("default") for profile in written)
+    profiles = list(written)
+    if generated and not written and settings.cluster.named[str(group_of(generated[0]))].has_accelerators:
+        profiles.append(dict(_ORDINARY))
+    for profile in map(plain, generated):
+        while profile["slug"] in taken:
+            profile["slug"] += "-generated"
+        if has_default:
+            profile.pop("default", None)
+        has_default = has_default or "default" in profile
+        profiles.append(profile)
+    return profiles
+
+
+def cautions(settings: Settings) -> Iterator[tuple[NodeGroup, str]]:
+    """Where the generated profiles fall short of what was declared."""
+    for wanted in settings.profiles:
+        group = wanted.group
+        if reason := why_unsized(group):
+            yield group, f"node group {group.name} gets no profile: {reason}"
+        elif not requirements_for(group, settings.cluster):
+            yield group, f"node group {group.name} has no label to select, so its servers may land on any node"
+        elif others := lookalikes(group, settings.cluster):
+            names = listed(other.name for other in others)
+            yield group, f"no label tells node group {group.name} from {names}, so its servers may land there"
+        for node in group.node_types:
+            slices = sum(count for name, count in node.devices.items() if is_shared(group, name))
+            if "pods" in node.offers and slices > node.offers["pods"].safe:
+                room = f"its pod limit leaves room for {node.offers['pods'].safe} servers"
+                yield group, f"node group {group.name} has {slices} GPU slices on a node, but {room}"
+                break

@@ -1,0 +1,107 @@
+"""What generated profiles and their sizes are called."""
+
+from __future__ import annotations
+
+import re
+
+from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.quantities import GIB, cpus, size_text
+from gpu_profiles.hardware.instance import Accelerator
+from gpu_profiles.hardware.sharing import MIG_PREFIX
+from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+from gpu_profiles.phrases import counted, listed
+from gpu_profiles.profiles.sizes import Size
+
+_MODES = {"time_slicing": "time-sliced", "mps": "shared by MPS", "mig": "MIG slices"}
+
+
+def accelerators_of(group: NodeGroup) -> list[Accelerator]:
+    return [node.accelerator for node in group.node_types if node.accelerator]
+
+
+def model_name(accelerators: list[Accelerator]) -> str:
+    """`NVIDIA T4`, `NVIDIA L4 or T4`."""
+    vendor = VENDORS[accelerators[0].vendor]
+    return f"{vendor.title} {listed(sorted(each.model or vendor.noun for each in accelerators), 'or', most=4)}"
+
+
+def device_memory(accelerators: list[Accelerator]) -> str:
+    sizes = [each.memory_gb for each in accelerators]
+    return f"{min(filter(None, sizes))} GB" if all(sizes) else ""
+
+
+def _fraction(accelerator: Accelerator) -> str:
+    return f"1/{round(1 / accelerator.count)} of an " if accelerator.count < 1 else ""
+
+
+def profile_name(group: NodeGroup) -> str:
+    if accelerators := accelerators_of(group):
+        parts = [_fraction(min(accelerators, key=lambda each: each.count)) + model_name(accelerators), device_memory(accelerators)]
+        if group.sharing:
+            parts.append(_MODES[group.sharing.mode])
+    else:
+        parts = ["CPU only"]
+    return ", ".join(filter(None, [*parts, "spot" if group.spot else ""]))
+
+
+def sharing_text(group: NodeGroup) -> str:
+    sharing = group.sharing
+    if sharing is None:
+        return ""
+    if sharing.mode == "mig":
+        return "Each slice has its own part of a GPU's memory and cores."
+    if sharing.mode == "mps":
+        return f"Up to {sharing.replicas} servers share a GPU, each with an equal part of its memory."
+    return f"Up to {sharing.replicas} servers take turns on a GPU and share its memory, with no limit on each."
+
+
+def profile_description(group: NodeGroup) -> str:
+    machines = listed((node.name for node in group.node_types if node.name), "or", most=3)
+    sentences = [
+        f"Runs on {machines} machines." if machines else "",
+        sharing_text(group),
+        "The cloud may take a spot machine back at any time." if group.spot else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def filled_in(template: str, group: NodeGroup) -> str:
+    """An operator's text, with {group}, {instance}, {model} and {memory} replaced."""
+    accelerators = accelerators_of(group)
+    values = {
+        "group": group.name,
+        "instance": listed((node.name for node in group.node_types if node.name), "or", most=3),
+        "model": model_name(accelerators) if accelerators else "CPU",
+        "memory": device_memory(accelerators) if accelerators else "",
+    }
+    return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)
+
+
+def mig_profile(group: NodeGroup, resource: str) -> str | None:
+    if resource.startswith(MIG_PREFIX):
+        return resource.removeprefix(MIG_PREFIX).replace(".me", "+me")
+    return next(iter(group.sharing.layout)) if group.sharing and group.sharing.single else None
+
+
+def devices_text(group: NodeGroup, resource: str, count: int) -> str:
+    """`2 GPUs`, `1/4 of a GPU`, `1g.5gb slice (5 GB)`."""
+    if mig := mig_profile(group, resource):
+        memory = re.search(r"(\d+)gb", mig)
+        return f"{f'{count} × ' if count > 1 else ''}{mig} slice" + (f" ({memory[1]} GB)" if memory else "")
+    if group.sharing:
+        return f"{count}/{group.sharing.replicas} of a GPU"
+    vendor = vendor_of(resource)
+    return counted(count, vendor.noun if vendor and resource != vendor.core_resource else "core")
+
+
+def ram_text(memory: int) -> str:
+    return f"{memory / GIB:.1f}".removesuffix(".0") + " GiB RAM" if memory >= GIB else f"{size_text(memory)} RAM"
+
+
+def size_name(group: NodeGroup, size: Size) -> str:
+    parts = [
+        devices_text(group, size.resource, size.devices) if size.resource else "",
+        counted(cpus(size.millicores), "CPU") if size.millicores else "",
+        ram_text(size.memory) if size.memory else "",
+    ]
+    return size.display_name or ", ".join(filter(None, parts)) or "Standard"

@@ -1,0 +1,66 @@
+"""The selector that sends a generated profile to its node group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gpu_profiles.cluster.demand import Demand, Requirement
+from gpu_profiles.cluster.groups import Cluster, NodeGroup
+from gpu_profiles.cluster.labels import GKE_ACCELERATOR, INSTANCE_TYPE, is_common
+from gpu_profiles.cluster.selection import meets, selected_groups
+from gpu_profiles.located import mapping, plain, sequence
+from gpu_profiles.profiles.manifest import items_of
+
+
+def _as_demand(requirements: list[Requirement]) -> Demand:
+    selector = {each.key: each.values[0] for each in requirements if len(each.values) == 1}
+    others = [each for each in requirements if len(each.values) > 1]
+    return Demand({}, selector, [others] if others else [], [])
+
+
+def _hardware_requirements(group: NodeGroup) -> Iterator[Requirement]:
+    for key in (INSTANCE_TYPE, GKE_ACCELERATOR):
+        values = [node.labels.get(key) for node in group.node_types]
+        if all(values) and key not in group.labels:
+            yield Requirement(key, "In", tuple(sorted(set(filter(None, values)))))
+
+
+def requirements_for(group: NodeGroup, cluster: Cluster) -> list[Requirement]:
+    """The group's declared labels and, where those do not single it out, its hardware."""
+    declared = [Requirement(key, "In", (value,)) for key, value in group.labels.items()]
+    if not all(map(is_common, group.labels)) and len(selected_groups(_as_demand(declared), cluster)) == 1:
+        return declared
+    return [*declared, *_hardware_requirements(group)]
+
+
+def lookalikes(group: NodeGroup, cluster: Cluster) -> list[NodeGroup]:
+    """Other groups that this group's profile selects too, and that no taint keeps it from."""
+    return [
+        other
+        for other in selected_groups(_as_demand(requirements_for(group, cluster)), cluster)
+        if other is not group
+        and all(taint in group.taints or not taint.blocks for taint in other.taints)
+        and set(group.devices) <= set(other.devices)
+    ]
+
+
+def targeting_override(group: NodeGroup, cluster: Cluster, base: Mapping[str, Any]) -> dict[str, Any]:
+    demand = _as_demand(requirements_for(group, cluster))
+    selector: dict[str, str | None] = dict(demand.selector)
+    for key, value in mapping(base.get("node_selector")).items():
+        # A profile's selector merges with the hub's, which must not send it away from its own nodes.
+        # Only a group that declares labels is taken to have declared them all.
+        wanted = Requirement(key, "In", (str(value),))
+        ruled_out = [meets(node, wanted) is False and (key in node.labels or group.labels) for node in group.node_types]
+        if key not in selector and any(ruled_out):
+            selector[key] = None
+    override: dict[str, Any] = {"node_selector": selector} if selector else {}
+    if demand.terms:
+        expressions = [{"key": each.key, "operator": "In", "values": list(each.values)} for each in demand.terms[0]]
+        # Terms are alternatives, so the hub's own each get the expressions added.
+        override["node_affinity_required"] = [
+            {**term, "matchExpressions": [*sequence(term.get("matchExpressions")), *plain(expressions)]}
+            for term in [plain(mapping(term)) for term in items_of(base.get("node_affinity_required"))] or [{}]
+        ]
+    return override
