@@ -18,7 +18,7 @@ from gpu_profiles.located import Opaque, Place, locate
 CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
 GROUP_KEYS = (
     *("instance", "machine", "accelerator", "guest_accelerators", "allocatable", "daemonsets", "sharing"),
-    *("min_nodes", "max_nodes", "labels", "taints", "spot", "picks_machine"),
+    *("min_nodes", "max_nodes", "labels", "implied_labels", "taints", "spot", "picks_machine"),
     *("profile", "driver_capabilities", "runtime_class"),
 )
 _EFFECT_SPELLINGS = {effect.lower(): effect for effect in EFFECTS}
@@ -58,9 +58,13 @@ def read_group(
         raise field.invalid("needs `instance`, or `machine` or `allocatable` for hardware of your own")
     if provider is None:
         provider = next((found.provider for found in map(find_instance, names) if found), "other")
-    labels, spot, sharing = _read_labels(field["labels"]), field["spot"].flag(), read_sharing(field["sharing"])
+    labels, spot, sharing = (
+        _read_labels(field["labels"]),
+        field["spot"].flag(),
+        read_sharing(field["sharing"]),
+    )
     allowance = read_daemonsets(field["daemonsets"], read_daemonsets(daemonsets, DAEMONSETS[provider]))
-    node_labels = {**cloud.spot_labels(provider, spot), **labels}
+    node_labels = {**cloud.spot_labels(provider, spot), **_read_labels(field["implied_labels"]), **labels}
     types: list[str | None] = [*names] or [None]
     nodes = [read_node_type(field, each, provider, sharing, allowance, node_labels) for each in types]
 

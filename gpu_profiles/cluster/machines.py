@@ -20,7 +20,9 @@ _MODES = ("time_slicing", "mps", "mig")
 
 def instance_names(field: Field) -> list[str]:
     items = field.items() if isinstance(field.value, (list, tuple)) else [field] if field else []
-    return list(dict.fromkeys(name.strip() for item in items for name in item.text().split(",") if name.strip()))
+    return list(
+        dict.fromkeys(name.strip() for item in items for name in item.text().split(",") if name.strip())
+    )
 
 
 def read_sharing(field: Field) -> Sharing | None:
@@ -37,11 +39,15 @@ def read_sharing(field: Field) -> Sharing | None:
     layout = {name: count.whole(least=1) for name, count in field["mig"].entries()}
     for name in layout:
         compute, dot, memory = name.removesuffix("+me").removesuffix("gb").partition("g.")
-        if not (dot and f"{compute}{memory}".isascii() and compute.isdigit() and memory.isdigit() and int(compute)):
+        if not (
+            dot and f"{compute}{memory}".isascii() and compute.isdigit() and memory.isdigit() and int(compute)
+        ):
             raise field["mig"][name].invalid("is not a MIG profile, such as 1g.5gb")
     if not layout:
         raise field["mig"].invalid("needs a count for at least one MIG profile, such as {1g.5gb: 7}")
-    return Sharing("mig", layout=layout, single=field["strategy"].choice(("mixed", "single"), "mixed") == "single")
+    return Sharing(
+        "mig", layout=layout, single=field["strategy"].choice(("mixed", "single"), "mixed") == "single"
+    )
 
 
 def read_daemonsets(field: Field, default: Allowance) -> Allowance:
@@ -61,7 +67,9 @@ def _instance(group: Field, name: str | None, provider: str) -> Instance | None:
     return base._replace(
         provider=provider,
         vcpus=machine["vcpus"].whole(least=1, default=base.vcpus or None),
-        memory_mib=base.memory_mib if known and not machine["memory"] else machine["memory"].quantity("memory") // MIB,
+        memory_mib=base.memory_mib
+        if known and not machine["memory"]
+        else machine["memory"].quantity("memory") // MIB,
         arch=machine["arch"].choice(("amd64", "arm64"), base.arch),
         max_pods=machine["max_pods"].whole(least=1) if machine["max_pods"] else base.max_pods,
         efa_interfaces=machine["efa_interfaces"].whole(default=base.efa_interfaces),
@@ -103,7 +111,9 @@ def _accelerator(group: Field, instance: Instance | None, provider: str) -> Acce
     )
 
 
-def _counted_from(declared: Mapping[str, int], known: Accelerator | None, sharing: Sharing | None) -> Accelerator | None:
+def _counted_from(
+    declared: Mapping[str, int], known: Accelerator | None, sharing: Sharing | None
+) -> Accelerator | None:
     """The devices behind a declared `allocatable`, which lists slices rather than GPUs on a shared node."""
     for key, vendor in VENDORS.items():
         one = known._replace(count=1) if known and known.vendor == key else Accelerator(key, None, 1, None)

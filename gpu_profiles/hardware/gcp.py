@@ -148,7 +148,9 @@ def _instance(name: str, vcpus: int, gib: float, accelerator: Accelerator | None
 
 def _accelerator(kind: str, count: float) -> Accelerator:
     gpu = GPUS[kind]
-    return Accelerator("nvidia", gpu.model, count, gpu.memory_gib and int(gpu.memory_gib * 1024 * min(count, 1)))
+    return Accelerator(
+        "nvidia", gpu.model, count, gpu.memory_gib and int(gpu.memory_gib * 1024 * min(count, 1))
+    )
 
 
 def _series(series: str) -> Iterator[Instance]:
@@ -176,7 +178,9 @@ def _custom(name: str) -> Instance | None:
         return None
     if series != "g2":
         return _instance(name, vcpus, gib)
-    return _instance(name, vcpus, gib, _accelerator("nvidia-l4", _G2_GPUS[vcpus])) if vcpus in _G2_GPUS else None
+    return (
+        _instance(name, vcpus, gib, _accelerator("nvidia-l4", _G2_GPUS[vcpus])) if vcpus in _G2_GPUS else None
+    )
 
 
 def find(name: str) -> Instance | None:
@@ -191,7 +195,9 @@ def find(name: str) -> Instance | None:
     if "custom" in name:
         return _custom(name)
     series = name.partition("-")[0]
-    return next((found for found in _series(series) if found.name == name), None) if series in _SERIES else None
+    return (
+        next((found for found in _series(series) if found.name == name), None) if series in _SERIES else None
+    )
 
 
 def instances() -> Iterator[Instance]:
@@ -230,15 +236,21 @@ def attach(instance: Instance | None, kind: str, count: int) -> Accelerator | No
         return built_in
     if limits is None:
         example = next(name for name, row in _WITH_GPUS.items() if row[2] == kind and row[3] >= 1)
-        raise ValueError(f"{kind} comes only with its own machine types, such as {example}, not {instance.name}")
+        raise ValueError(
+            f"{kind} comes only with its own machine types, such as {example}, not {instance.name}"
+        )
     if series_of(instance.name) != "n1":
-        raise ValueError(f"{kind} attaches only to N1 machines, such as n1-standard-8, not to {instance.name}")
+        raise ValueError(
+            f"{kind} attaches only to N1 machines, such as n1-standard-8, not to {instance.name}"
+        )
     if count not in limits:
         raise ValueError(f"{kind} attaches in counts of {', '.join(map(str, limits))}, not {count}")
     vcpus = limits[count]
     most_mib = vcpus * 6656  # as much as n1-highmem has
     if instance.vcpus > vcpus:
-        raise ValueError(f"{count} × {kind} allows at most {vcpus} vCPUs, but {instance.name} has {instance.vcpus}")
+        raise ValueError(
+            f"{count} × {kind} allows at most {vcpus} vCPUs, but {instance.name} has {instance.vcpus}"
+        )
     if instance.memory_mib > most_mib:
         has = f"{instance.name} has {instance.memory_mib / 1024:g}"
         raise ValueError(f"{count} × {kind} allows at most {most_mib // 1024} GiB, but {has}")

@@ -33,7 +33,9 @@ def check_sharing(accelerator: Accelerator, sharing: Sharing) -> None:
         from gpu_profiles.hardware.mig import check_layout
 
         if sharing.single and len(sharing.layout) > 1:
-            raise ValueError(f"the single strategy takes one MIG profile, not {len(sharing.layout)}; use mixed")
+            raise ValueError(
+                f"the single strategy takes one MIG profile, not {len(sharing.layout)}; use mixed"
+            )
         check_layout(accelerator, sharing.layout)
 
 
@@ -42,7 +44,7 @@ def device_resources(accelerator: Accelerator, sharing: Sharing | None) -> dict[
     vendor, devices = VENDORS[accelerator.vendor], accelerator.devices
     if sharing is None:
         resources = {vendor.resource: devices}
-        if vendor.core_resource and accelerator.model in vendor.cores:
+        if vendor.core_resource and accelerator.model and accelerator.model in vendor.cores:
             resources[vendor.core_resource] = devices * vendor.cores[accelerator.model]
         return resources
     if sharing.mode != "mig":

@@ -12,9 +12,9 @@ from gpu_profiles.cluster.demand import demand_of
 from gpu_profiles.cluster.placement import CERTAIN, DOUBTFUL, LIKELY
 from gpu_profiles.located import find_opaque, mapping
 from gpu_profiles.phrases import listed
-from gpu_profiles.profiles.generate import GROUP_TRAIT, Profile, cautions, generate_profiles, group_of, slug_of
+from gpu_profiles.profiles.generate import Profile, cautions, generate_profiles, group_of, slug_of
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, build_spec, overridden
-from gpu_profiles.profiles.prediction import Prediction, combinations, predict
+from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
 from gpu_profiles.profiles.settings import read_settings
 
 _MOST_COMBINATIONS = 200  # of one profile, for the log; every spawn is checked whatever this is
@@ -45,15 +45,17 @@ class Deployment:
         self._reviewed: set[str] = set()
         for problem in self.settings.problems:
             log.error("gpu-profiles: GPUSpawner.%s. This entry is left out.", problem)
-        for _, caution in cautions(self.settings):
-            log.warning("gpu-profiles: %s", caution)
+        for _, caution, remedy in cautions(self.settings):
+            log.warning("gpu-profiles: %s; %s.", caution, remedy)
 
     @cached_property
     def generated(self) -> list[Profile]:
         return generate_profiles(self.settings, self.base)
 
     def predict(self, spec: Mapping[str, Any], group_name: Any = None, *, add: bool = True) -> Prediction:
-        return predict(spec, self.settings.cluster, self.inherited, self.settings if add else None, group_name)
+        return predict(
+            spec, self.settings.cluster, self.inherited, self.settings if add else None, group_name
+        )
 
     def predict_profile(self, *overrides: Any) -> Prediction | None:
         """The fate of a profile with some choices made; None if code decides part of it."""
@@ -65,15 +67,26 @@ class Deployment:
         return self.predict(build_spec(traits), traits.get(GROUP_TRAIT))
 
     def _remarks(self, profile: Profile) -> Iterator[tuple[int, str]]:
-        options = [list(mapping(mapping(each).get("choices")).values()) for each in mapping(profile.get("profile_options")).values()]
+        options = [
+            list(mapping(mapping(each).get("choices")).values())
+            for each in mapping(profile.get("profile_options")).values()
+        ]
         options = [choices for choices in options if choices]
         added: list[str] = []
-        for choices in islice(combinations(options, [each[0] for each in options], _MOST_COMBINATIONS), _MOST_COMBINATIONS):
-            prediction = self.predict_profile(*(mapping(each).get("kubespawner_override") for each in (profile, *choices)))
+        for choices in islice(
+            combinations(options, [each[0] for each in options], _MOST_COMBINATIONS), _MOST_COMBINATIONS
+        ):
+            prediction = self.predict_profile(
+                *(mapping(each).get("kubespawner_override") for each in (profile, *choices))
+            )
             if prediction and prediction.additions:
                 added += prediction.additions.summary()
             if prediction and (found := objection(prediction)):
-                yield (ERROR, f"cannot start: it {found[1]}") if found[0] == CERTAIN else (WARNING, f"may not start: it {found[1]}")
+                yield (
+                    (ERROR, f"cannot start: it {found[1]}")
+                    if found[0] == CERTAIN
+                    else (WARNING, f"may not start: it {found[1]}")
+                )
         if added and not group_of(profile):
             yield INFO, f"gets {listed(added, most=12)}"
 

@@ -36,6 +36,7 @@ class SpawnRefused(HTTPError):
 class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
     """Generates profiles from `node_groups`, completes accelerator pods, and refuses impossible ones."""
 
+    profile_list: Any
     node_group = Unicode(help="The group that the chosen profile was generated for.")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -107,7 +108,9 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             # The hook has the last word, so it is the hook's pod that is judged.
             prediction = self._deployment.predict(as_json(pod.spec), self.node_group, add=False)
             if prediction.demand.devices:
-                remove_variables(pod, {name: value for name, value in HIDE_GPUS.items() if name in self._added_variables})
+                remove_variables(
+                    pod, {name: value for name, value in HIDE_GPUS.items() if name in self._added_variables}
+                )
             self._refuse_if_impossible(prediction)
         return await super()._make_create_pod_request(pod, request_timeout)
 

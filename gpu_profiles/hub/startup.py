@@ -49,8 +49,7 @@ def _check(hub: Any, base_class: type) -> None:
     if not issubclass(spawner_class, base_class):
         return
     # A real spawner needs a user and a cluster; this one only has to load its configuration.
-    probe: Any = object.__new__(spawner_class)
-    probe.setup_instance()
+    probe: Any = spawner_class.__new__(spawner_class)
     try:
         LoggingConfigurable.__init__(probe, config=hub.config, log=hub.log)
     except Exception as error:
@@ -62,7 +61,9 @@ def _check(hub: Any, base_class: type) -> None:
         hub.log.critical("gpu-profiles: stopping, because GPUSpawner.strict is set: %s", error)
         sys.exit(1)
     written = [] if callable(probe.profile_list) else profiles_in(probe.profile_list)
-    deployment.review(combine(written, deployment.generated, deployment.settings) if written else deployment.generated)
+    deployment.review(
+        combine(written, deployment.generated, deployment.settings) if written else deployment.generated
+    )
 
 
 def check_when_hub_starts(base_class: type) -> None:

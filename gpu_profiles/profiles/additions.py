@@ -20,7 +20,9 @@ from gpu_profiles.profiles.settings import Completion, Settings
 from gpu_profiles.profiles.sizes import is_shared, smallest_resource
 
 SHM_PATH = "/dev/shm"
-HIDE_GPUS = {vendor.visible_devices_variable: "void" for vendor in VENDORS.values() if vendor.visible_devices_variable}
+HIDE_GPUS = {
+    vendor.visible_devices_variable: "void" for vendor in VENDORS.values() if vendor.visible_devices_variable
+}
 _SHM_PER_DEVICE = 2 * GIB  # for a pod with no memory limit
 
 
@@ -110,7 +112,10 @@ def shm_volume(spec: Mapping[str, Any], size: int | None) -> dict[str, Any]:
     taken, name = {dig(volume, "name") for volume in sequence(spec.get("volumes"))}, "dev-shm"
     while name in taken:
         name += "-gpu"
-    return {"name": name, "emptyDir": {"medium": "Memory", **({"sizeLimit": kubernetes_memory(size)} if size else {})}}
+    return {
+        "name": name,
+        "emptyDir": {"medium": "Memory", **({"sizeLimit": kubernetes_memory(size)} if size else {})},
+    }
 
 
 def needs_shm(spec: Mapping[str, Any], groups: Sequence[NodeGroup]) -> bool:

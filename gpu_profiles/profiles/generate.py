@@ -13,6 +13,7 @@ from gpu_profiles.located import mapping, merged, plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles import naming
 from gpu_profiles.profiles.manifest import build_spec
+from gpu_profiles.profiles.prediction import GROUP_TRAIT
 from gpu_profiles.profiles.settings import GroupProfile, Settings
 from gpu_profiles.profiles.sizes import Size, is_shared, why_unsized
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
@@ -20,7 +21,6 @@ from gpu_profiles.profiles.targeting import lookalikes, requirements_for, target
 
 Profile = dict[str, Any]
 
-GROUP_TRAIT = "node_group"  # tells the spawner which group a generated profile is for
 _ORDINARY = {"slug": "default", "display_name": "CPU only", "description": "The hub's ordinary server."}
 
 
@@ -48,11 +48,17 @@ def size_override(size: Size) -> dict[str, Any]:
     return override
 
 
-def _option(name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], default: int = 0) -> dict[str, Any]:
+def _option(
+    name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], default: int = 0
+) -> dict[str, Any]:
     return {
         "display_name": name,
         "choices": {
-            key: {"display_name": text, **({"default": True} if index == default else {}), "kubespawner_override": override}
+            key: {
+                "display_name": text,
+                **({"default": True} if index == default else {}),
+                "kubespawner_override": override,
+            }
             for index, (key, text, override) in enumerate(choices)
         },
     }
@@ -74,18 +80,24 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
     override = plain(merged(override, wanted.override, null_deletes=False))
 
     helpers = build_spec({**base, **wanted.override})
-    always_on = [each for each in helpers.get("initContainers") or () if mapping(each).get("restartPolicy") == "Always"]
+    always_on = [
+        each for each in helpers.get("initContainers") or () if mapping(each).get("restartPolicy") == "Always"
+    ]
     sidecars = pod_requests({"containers": [*helpers["containers"][1:], *always_on]})
     sizes = [_less_sidecars(size, sidecars) for size in wanted.sizes]
     choices = [(size.key, naming.size_name(group, size), size_override(size)) for size in sizes]
     options = {"size": _option("Size", choices, next((i for i, size in enumerate(sizes) if size.default), 0))}
     if len(wanted.images) > 1:
-        options["image"] = _option("Image", [(each.key, each.display_name, {"image": each.image}) for each in wanted.images])
+        options["image"] = _option(
+            "Image", [(each.key, each.display_name, {"image": each.image}) for each in wanted.images]
+        )
     return {
         "slug": slug_for(group),
         "display_name": naming.filled_in(wanted.display_name, group) or naming.profile_name(group),
         # KubeSpawner shows a description as HTML.
-        "description": _escaped(naming.filled_in(wanted.description, group) or naming.profile_description(group)),
+        "description": _escaped(
+            naming.filled_in(wanted.description, group) or naming.profile_description(group)
+        ),
         **({"default": True} if wanted.default else {}),
         "kubespawner_override": override,
         "profile_options": options,
@@ -141,20 +153,37 @@ def combine(written: Sequence[Profile], generated: Sequence[Profile], settings: 
     return profiles
 
 
-def cautions(settings: Settings) -> Iterator[tuple[NodeGroup, str]]:
-    """Where the generated profiles fall short of what was declared."""
+def cautions(settings: Settings) -> Iterator[tuple[NodeGroup, str, str]]:
+    """Where the generated profiles fall short of what was declared, and what to do."""
+    label = "give the nodes a label of their own, and declare it in `labels`"
     for wanted in settings.profiles:
         group = wanted.group
         if reason := why_unsized(group):
-            yield group, f"node group {group.name} gets no profile: {reason}"
+            yield (
+                group,
+                f"node group {group.name} gets no profile: {reason}",
+                "describe its machines, or set `profile: false`",
+            )
         elif not requirements_for(group, settings.cluster):
-            yield group, f"node group {group.name} has no label to select, so its servers may land on any node"
+            yield (
+                group,
+                f"node group {group.name} has no label to select, so its servers may land on any node",
+                label,
+            )
         elif others := lookalikes(group, settings.cluster):
             names = listed(other.name for other in others)
-            yield group, f"no label tells node group {group.name} from {names}, so its servers may land there"
+            yield (
+                group,
+                f"no label tells node group {group.name} from {names}, so its servers may land there",
+                label,
+            )
         for node in group.node_types:
             slices = sum(count for name, count in node.devices.items() if is_shared(group, name))
             if "pods" in node.offers and slices > node.offers["pods"].safe:
                 room = f"its pod limit leaves room for {node.offers['pods'].safe} servers"
-                yield group, f"node group {group.name} has {slices} GPU slices on a node, but {room}"
+                yield (
+                    group,
+                    f"node group {group.name} has {slices} GPU slices on a node, but {room}",
+                    "use fewer slices, or raise the limit and declare it in `machine.max_pods`",
+                )
                 break

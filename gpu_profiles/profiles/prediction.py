@@ -15,6 +15,7 @@ from gpu_profiles.profiles.additions import Additions, additions_for, with_addit
 from gpu_profiles.profiles.settings import Settings
 
 Choice = TypeVar("Choice")
+GROUP_TRAIT = "node_group"  # tells the spawner which group a generated profile is for
 
 
 class Prediction(NamedTuple):
@@ -45,7 +46,9 @@ def predict(
     return Prediction(spec, demand, pinned, additions, place(demand, cluster, pinned))
 
 
-def combinations(options: Sequence[Sequence[Choice]], defaults: Sequence[Choice], most: int) -> Iterator[tuple[Choice, ...]]:
+def combinations(
+    options: Sequence[Sequence[Choice]], defaults: Sequence[Choice], most: int
+) -> Iterator[tuple[Choice, ...]]:
     """Every combination of choices; or, if there are more than `most`, each choice with the other defaults."""
     if prod(map(len, options)) <= most:
         yield from product(*options)

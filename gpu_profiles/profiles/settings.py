@@ -63,7 +63,11 @@ def _switched_off(field: Field) -> bool:
 def _capabilities(field: Field, default: str) -> str:
     if not field or _switched_off(field) or truth(field.value):
         return "" if _switched_off(field) else default
-    words = field.items() if isinstance(field.value, list) else [Field(w.strip(), field.path) for w in field.text().split(",")]
+    words = (
+        field.items()
+        if isinstance(field.value, list)
+        else [Field(w.strip(), field.path) for w in field.text().split(",")]
+    )
     return ",".join(word.choice(CAPABILITIES) for word in words if word.value)
 
 
@@ -148,7 +152,9 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
         try:
             profile = _group_profile(group, field["profile"], shared)
             group_completion[group.name] = completion._replace(
-                driver_capabilities=_capabilities(field["driver_capabilities"], completion.driver_capabilities),
+                driver_capabilities=_capabilities(
+                    field["driver_capabilities"], completion.driver_capabilities
+                ),
                 runtime_class=_runtime_class(field["runtime_class"], completion.runtime_class),
             )
         except Invalid as problem:

@@ -9,9 +9,9 @@ def kubespawner_slug(display_name: str) -> str:
     """The slug that KubeSpawner gives a profile that has none."""
     if display_name.isascii() and not re.search(r"&|\d,\d", display_name):
         return re.sub("[^a-z0-9]+", "-", display_name.lower()).strip("-")
-    from slugify import slugify  # slow to import, and most names do without it
+    import slugify  # slow to import, and most names do without it
 
-    return str(slugify(display_name))
+    return str(slugify.slugify(display_name))
 
 
 def distinct_slug(name: str) -> str:

@@ -1,0 +1,80 @@
+"""The arguments that name a hub's files, shared by the commands that read one."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+
+from gpu_profiles.cli import CannotRun
+from gpu_profiles.lint.config import FILE_NAME, Config, find_config, read_config
+from gpu_profiles.lint.run import Inputs
+from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.source import Source, Unreadable
+
+
+def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help=f"a Nebari config, Helm values or node groups{', each on its own' if several else ''}; - for standard input",
+    )
+    parser.add_argument(
+        "-f",
+        "--values",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="Helm values, layered as Helm layers them; repeatable",
+    )
+    parser.add_argument(
+        "--nodes",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a file with the cluster's node groups; repeatable",
+    )
+    parser.add_argument(
+        "--partial",
+        action="store_true",
+        help="the cluster has more nodes than those declared; `complete: false` in a node file says the same",
+    )
+    parser.add_argument(
+        "--config", metavar="FILE", help=f"settings for the linter (default: the nearest {FILE_NAME})"
+    )
+
+
+def config_for(options: Namespace) -> Config:
+    path = options.config or find_config()
+    try:
+        return read_config(path) if path else Config()
+    except Unreadable as error:
+        raise CannotRun(error) from None
+
+
+def read_all(paths: Sequence[str]) -> list[Source]:
+    try:
+        return [Source.read(path) for path in paths]
+    except Unreadable as error:
+        raise CannotRun(error) from None
+
+
+def shared_inputs(options: Namespace, config: Config) -> Inputs:
+    """Everything but the files that stand on their own."""
+    nodes = options.nodes or config.nodes
+    if [*options.files, *options.values, *nodes].count("-") > 1:
+        raise CannotRun("standard input can be read only once")
+    return Inputs((), read_all(options.values), read_all(nodes), complete=not options.partial)
+
+
+def one_hub(options: Namespace) -> Hub:
+    if len(options.files) + bool(options.values) != 1:
+        raise CannotRun("give one file, or several Helm values files with -f")
+    inputs = shared_inputs(options, config_for(options))._replace(files=read_all(options.files))
+    try:
+        hub, _ = next(inputs.hubs())
+        if isinstance(hub, Unreadable):
+            raise hub
+    except Unreadable as error:
+        raise CannotRun(error) from None
+    return hub

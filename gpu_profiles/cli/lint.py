@@ -1,0 +1,117 @@
+"""Check, from the files alone, what the cluster will do with each of a hub's profiles.
+
+Exit status: 0 no errors, 1 errors (or warnings, with --strict), 2 a file could not be read.
+
+Examples:
+  gpu-profiles lint nebari-config.yaml
+  gpu-profiles lint values.yaml --nodes nodes.yaml
+  gpu-profiles lint -f common.yaml -f prod.yaml --nodes nodes.yaml --format github
+  gpu-profiles lint nebari-config.yaml --fix
+"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection
+from importlib import import_module
+
+from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, FOUND_ERRORS, CannotRun, complain
+from gpu_profiles.cli.inputs import add_input_arguments, config_for, shared_inputs
+from gpu_profiles.lint.config import Config, no_such_rule
+from gpu_profiles.lint.rules import RULES
+from gpu_profiles.lint.run import DEFAULT_RULES, Inputs, Result, lint
+from gpu_profiles.phrases import counted
+from gpu_profiles.readers.remarks import ERROR, WARNING
+from gpu_profiles.readers.source import STDIN, Source, Unreadable
+from gpu_profiles.terminal import Palette
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input_arguments(parser, several=True)
+    parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
+    parser.add_argument("--strict", action="store_true", help="fail on warnings too")
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="turn rules off; repeatable, or with commas",
+    )
+    parser.add_argument(
+        "--enable", action="append", default=[], metavar="RULE", help="turn optional rules on"
+    )
+    fixing = parser.add_mutually_exclusive_group()
+    fixing.add_argument("--fix", action="store_true", help="correct the faults that have one right answer")
+    fixing.add_argument(
+        "--diff", action="store_true", help="print what --fix would change; exit 1 if there is anything"
+    )
+
+
+def _enabled_rules(options: Namespace, config: Config) -> frozenset[str]:
+    enable, ignore = (
+        {name.strip() for names in given for name in names.split(",")}
+        for given in (options.enable, options.ignore)
+    )
+    for name in sorted((enable | ignore) - set(RULES)):
+        raise CannotRun(no_such_rule(name))
+    return frozenset((((DEFAULT_RULES | set(config.enable)) - set(config.ignore)) | enable) - ignore)
+
+
+def _fix(inputs: Inputs, enabled: Collection[str], dry_run: bool) -> tuple[Inputs, int]:
+    from gpu_profiles.cli.changes import print_diff, save
+    from gpu_profiles.lint.fixes import fix
+
+    fixed, count = fix(inputs, enabled)
+    for before, after in zip([*inputs.files, *inputs.layers], [*fixed.files, *fixed.layers]):
+        if dry_run:
+            print_diff(before, after)
+        else:
+            save(before, after)
+    if count:
+        complain(f"{'would fix' if dry_run else 'fixed'} {counted(count, 'finding')}")
+    return fixed, count
+
+
+def _status(result: Result, strict: bool) -> int:
+    failing = (ERROR, WARNING) if strict else (ERROR,)
+    if result.failures:
+        return COULD_NOT_RUN
+    return FOUND_ERRORS if any(finding.severity in failing for finding in result.findings) else CLEAN
+
+
+def main(options: Namespace) -> int:
+    if not options.files and not options.values:
+        raise CannotRun("name a file to check, such as nebari-config.yaml")
+    config = config_for(options)
+    enabled, inputs = _enabled_rules(options, config), shared_inputs(options, config)
+    files, failures, changes = [], [], 0
+    for path in dict.fromkeys(options.files):
+        try:
+            files.append(Source.read(path))
+        except Unreadable as error:
+            failures.append(error)
+    inputs = inputs._replace(files=files)
+    try:
+        if options.fix or options.diff:
+            inputs, changes = _fix(inputs, enabled, options.diff)
+        result = lint(inputs, enabled)
+    except Unreadable as error:
+        raise CannotRun(error) from None
+    result = result._replace(failures=[*failures, *result.failures])
+    for failure in result.failures:
+        complain(failure)
+    if options.diff:
+        return COULD_NOT_RUN if result.failures else FOUND_ERRORS if changes else CLEAN
+
+    # Fixing standard input writes the file to standard output.
+    stream = (
+        sys.stderr
+        if options.fix and any(each.name == STDIN for each in (*inputs.files, *inputs.layers))
+        else sys.stdout
+    )
+    reporter = import_module(f"gpu_profiles.lint.reporters.{options.format}")
+    stream.write(
+        reporter.render(result, Palette.of(stream)) if options.format == "text" else reporter.render(result)
+    )
+    return _status(result, options.strict or config.strict)

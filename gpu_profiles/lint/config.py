@@ -1,0 +1,60 @@
+"""The linter's own settings, from `.gpu-profiles.yaml`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpu_profiles.cluster.fields import Field, Invalid
+from gpu_profiles.lint.rules import RULES
+from gpu_profiles.located import locate
+from gpu_profiles.phrases import did_you_mean
+from gpu_profiles.readers.documents import parse
+from gpu_profiles.readers.source import Source
+
+FILE_NAME = ".gpu-profiles.yaml"
+
+
+class Config(NamedTuple):
+    ignore: Sequence[str] = ()
+    enable: Sequence[str] = ()
+    nodes: Sequence[str] = ()
+    strict: bool = False
+
+
+def no_such_rule(name: str) -> str:
+    return f"there is no rule `{name}`{did_you_mean(name, RULES) or '; `gpu-profiles explain` lists them'}"
+
+
+def find_config() -> str | None:
+    """The nearest config file, from the working directory up to the top of its repository."""
+    folder = os.getcwd()
+    while True:
+        if os.path.isfile(path := os.path.join(folder, FILE_NAME)):
+            return os.path.relpath(path)
+        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+
+
+def _rule_names(field: Field) -> list[str]:
+    for item in field.items():
+        if item.text() not in RULES:
+            raise item.invalid(no_such_rule(item.text()))
+    return [item.text() for item in field.items()]
+
+
+def read_config(path: str) -> Config:
+    """Raises Unreadable."""
+    source = Source.read(path)
+    data = next((document.data for document in parse(source)), None)
+    root = Field(data)
+    try:
+        root.mapping(Config._fields)
+        nodes = [root["nodes"]] if isinstance(root["nodes"].value, str) else root["nodes"].items()
+        paths = [os.path.normpath(os.path.join(os.path.dirname(path), item.text())) for item in nodes]
+        return Config(_rule_names(root["ignore"]), _rule_names(root["enable"]), paths, root["strict"].flag())
+    except Invalid as problem:
+        place = locate(data, *problem.path)
+        raise source.unreadable(str(problem), place.key_start if place else None) from None

@@ -1,0 +1,41 @@
+"""Every rule, by name. A module holds one topic, and each Rule that it defines is found here."""
+
+from __future__ import annotations
+
+from gpu_profiles.lint.rule import Rule
+from gpu_profiles.lint.rules import (
+    admission,
+    container,
+    drivers,
+    files,
+    form,
+    node_groups,
+    placement,
+    resources,
+    settings,
+    startup,
+    usage,
+    volumes,
+)
+
+TOPICS = {
+    "Resources": resources,
+    "Selectors and taints": placement,
+    "Drivers and device plugins": drivers,
+    "Node groups": node_groups,
+    "What the API server rejects": admission,
+    "KubeSpawner settings": settings,
+    "Volumes and shared memory": volumes,
+    "Inside the container": container,
+    "Making use of the GPUs": usage,
+    "The spawn form": form,
+    "Starting up": startup,
+    "Files": files,
+}
+
+
+def rules_in(topic: str) -> list[Rule]:
+    return [value for value in vars(TOPICS[topic]).values() if isinstance(value, Rule)]
+
+
+RULES = {rule.name: rule for topic in TOPICS for rule in rules_in(topic)}

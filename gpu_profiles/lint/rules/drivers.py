@@ -1,0 +1,117 @@
+"""GPU machines that never offer their GPUs. The readers know each platform's reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.lint.rule import in_nebari_groups, rule, whole_file
+from gpu_profiles.readers.remarks import ERROR, WARNING, Remark, setting
+from gpu_profiles.readers.servers import Survey
+
+
+def defects(survey: Survey, name: str) -> Iterator[Remark]:
+    for group in survey.hub.cluster.groups:
+        for defect in group.defects:
+            if defect.rule != name:
+                continue
+            users = [
+                server
+                for server in survey.servers
+                if group in server.groups and (server.devices or server.pinned or defect.whole_node)
+            ]
+            profiles = {server.profile.name: server.profile for server in users}
+            needed = profiles or defect.whole_node or not survey.hub.profiles
+            yield Remark(
+                name,
+                defect.message,
+                defect.place,
+                defect.help,
+                related=[
+                    *defect.related,
+                    *((profile.name_place, "uses this group") for profile in profiles.values()),
+                ],
+                note=""
+                if defect.whole_node
+                else "the machine starts and is billed, but a server that asks for a GPU stays Pending",
+                severity=ERROR if defect.certain and needed else WARNING,
+                edits=setting(group.place, True, "gpu") if name == "gpu-flag-missing" else (),
+                cause=defect.message,
+            )
+
+
+@rule(
+    ERROR,
+    in_nebari_groups("""
+        gpu:
+          instance: g4dn.xlarge
+          gpu: true  # right
+    """),
+    fixable=True,
+)
+def gpu_flag_missing(survey: Survey) -> Iterator[Remark]:
+    """A Nebari node group on AWS has NVIDIA GPUs, but not `gpu: true`.
+
+    The flag picks the machine image with the driver and installs the device plugin. Removing the
+    profile's GPU limit makes the server start, but with no GPU, on a machine that is billed for one.
+    It is a warning while no profile uses the group.
+    """
+    return defects(survey, "gpu-flag-missing")
+
+
+@rule(
+    ERROR,
+    in_nebari_groups("""
+        gpu:
+          instance: g4dn.xlarge
+          gpu: true
+          taints: ["team=vision:NoSchedule"]  # wrong
+          taints: ["nvidia.com/gpu=true:NoSchedule"]  # right
+    """),
+)
+def device_plugin_blocked(survey: Survey) -> Iterator[Remark]:
+    """A taint keeps the device plugin off a GPU group's nodes, whatever the profiles tolerate.
+
+    Nebari's plugin tolerates `nvidia.com/gpu` and, only from 2025.10.1, Nebari's own default taint. So
+    on 2025.4.1 to 2025.6.1 a GPU group needs `taints` of its own.
+    """
+    return defects(survey, "device-plugin-blocked")
+
+
+@rule(
+    ERROR,
+    in_nebari_groups("""
+        gpu:
+          instance: g5g.xlarge  # wrong
+          instance: g5.xlarge  # right
+          gpu: true
+    """),
+)
+def wrong_machine_image(survey: Survey) -> Iterator[Remark]:
+    """A group's machine image has no driver for its devices, or is for another architecture.
+
+    Nebari has no Arm image, and its release 2024.9.1 picks the image without the driver.
+    """
+    return defects(survey, "wrong-machine-image")
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        azure:
+          node_groups:
+            general: {instance: Standard_D8_v3}
+            user: {instance: Standard_D4_v3}
+            worker: {instance: Standard_D4_v3}
+            gpu: {instance: Standard_NC4as_T4_v3}
+        ---  # right
+        node_groups:  # right
+          gpu: {allocatable: {nvidia.com/gpu: 1}}  # right
+    """),
+)
+def no_device_plugin(survey: Survey) -> Iterator[Remark]:
+    """The platform installs no device plugin for a group's accelerators.
+
+    Nebari installs none on Azure, and none for AMD, Neuron or Gaudi devices. Once you have installed
+    one, say so by declaring the group's `allocatable` in a node file.
+    """
+    return defects(survey, "no-device-plugin")

@@ -1,0 +1,137 @@
+"""The files themselves, and what could not be checked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.cluster.placement import UNKNOWN
+from gpu_profiles.lint.rule import Example, Rule, in_nebari_groups, in_override, rule, whole_file
+from gpu_profiles.phrases import listed
+from gpu_profiles.readers import remarks
+from gpu_profiles.readers.hub import NODES
+from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
+from gpu_profiles.readers.servers import Survey
+
+
+@rule(
+    NOTE,
+    in_override("""
+        mem_guarantee: "{{ .Values.memory }}"  # wrong
+        mem_guarantee: 8G  # right
+    """),
+)
+def not_checked(survey: Survey) -> Iterator[Remark]:
+    """Part of the file could not be checked, so its verdict is unknown.
+
+    The linter does not guess at templated or encrypted values, at profiles built in Python, or at
+    nodes that nobody declared. Render or decrypt the file first, or declare what is missing.
+    """
+    yield from survey.remarks
+    hub = survey.hub
+    if not hub.cluster.groups or any(remark.rule == "invalid-node-group" for remark in hub.remarks):
+        return
+    for server in survey.servers:
+        if server.placement.level != UNKNOWN:
+            continue
+        obstacles = server.placement.fits[0].obstacles if server.placement.fits else ()
+        if any(each.node.name and not each.node.instance for each in obstacles):
+            continue  # unknown-instance-type says so
+        reason = listed(each.reason for each in obstacles) or "selects no declared node group"
+        if obstacles and server.placement.fits[0].level == UNKNOWN:
+            help = "declare it in the group's `labels` or `allocatable`, in a file given with --nodes"
+        else:
+            reason += "; it may land on nodes that are not declared"
+            help = "if the declared groups are all there are, set `complete: true` beside `node_groups`"
+        remark = remarks.not_checked(f"{server.profile} {reason}", server.profile.name_place, help)
+        yield remark._replace(profile=server.profile.name, cause=reason)
+
+
+@rule(
+    NOTE,
+    whole_file("""
+        singleuser:
+          memory: {guarantee: 2G}
+        ---  # right
+        node_groups:  # right
+          cpu: {instance: m5.xlarge}  # right
+    """),
+)
+def no_node_groups(survey: Survey) -> Iterator[Remark]:
+    """Nothing says which nodes the cluster has, so placement was not checked.
+
+    Helm values, and Nebari's `local` and `existing` providers, do not describe nodes. Every rule that
+    needs no node group still runs. Supply the groups with `--nodes FILE`.
+    """
+    hub = survey.hub
+    if (
+        not hub.cluster.groups
+        and hub.platform != NODES
+        and all(each.rule != "invalid-node-group" for each in hub.remarks)
+    ):
+        message = "no node groups are known, so where the profiles land was not checked"
+        yield Remark(
+            "no-node-groups", message, None, "describe the nodes in a file, and pass it with `--nodes FILE`"
+        )
+
+
+duplicate_key = Rule(
+    "duplicate-key",
+    WARNING,
+    """A map has the same key twice.
+
+    Helm keeps the last one and drops the first without a word. Nebari refuses the file, so there it is an error.
+    """,
+    in_override("""
+        environment: {OMP_NUM_THREADS: "4"}  # wrong
+        environment: {TZ: UTC}  # wrong
+        environment: {OMP_NUM_THREADS: "4", TZ: UTC}  # right
+    """),
+)
+
+rejected_key = Rule(
+    "rejected-key",
+    ERROR,
+    """Nebari's schema, or the chart's, refuses a key or needs one that is missing.
+
+    Only the parts that describe nodes and profiles are covered. For a `nebari_version` that is not one
+    of Nebari's own releases this is a warning, since a fork may accept the key.
+    """,
+    in_nebari_groups("""
+        gpu:
+          instance: g4dn.xlarge
+          gpu: true
+          max_node: 4  # wrong
+          max_nodes: 4  # right
+    """),
+)
+
+spawner_not_enabled = Rule(
+    "spawner-not-enabled",
+    NOTE,
+    """`hub.config.GPUSpawner` is set, but nothing in the files turns GPUSpawner on.
+
+    That is fine if the hub's image carries the snippet. Otherwise the section has no effect.
+    """,
+    whole_file("""
+        hub:
+          config:
+            JupyterHub: {spawner_class: gpu-profiles}  # right
+            GPUSpawner:
+              node_groups:
+                t4: {instance: g4dn.xlarge}
+    """),
+)
+
+unknown_rule = Rule(
+    "unknown-rule",
+    ERROR,
+    """A comment silences a rule that does not exist.
+
+    The form is `# gpu-profiles: ignore[rule-name, other-rule] any reason`, on the line of the finding.
+    """,
+    Example("""
+        singleuser:
+          startTimeout: 300  # gpu-profiles: ignore[short-timeout]  # wrong
+          startTimeout: 300  # gpu-profiles: ignore[short-start-timeout]  # right
+    """),
+)

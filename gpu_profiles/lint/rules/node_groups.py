@@ -1,0 +1,225 @@
+"""The node groups themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.cluster.labels import EKS_GROUP
+from gpu_profiles.cluster.placement import LIKELY, UNKNOWN
+from gpu_profiles.hardware.catalog import PROVIDERS, find_instance, nearest_names
+from gpu_profiles.lint.rule import Rule, in_nebari_groups, rule, whole_file
+from gpu_profiles.located import locate, place_of
+from gpu_profiles.phrases import counted, did_you_mean, listed
+from gpu_profiles.readers.hub import NEBARI
+from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
+from gpu_profiles.readers.servers import Survey
+
+_MOST_SUGGESTIONS = 20  # each searches the whole catalog
+
+invalid_node_group = Rule(
+    "invalid-node-group",
+    ERROR,
+    """A node group, or an option of GPUSpawner, is malformed or describes a machine that cannot exist.
+
+    That includes GPUs that Compute Engine does not attach to the machine type, and MIG layouts that do
+    not fit on the GPU. The entry is left out, by the linter and by the hub alike.
+    """,
+    whole_file("""
+        provider: gcp
+        node_groups:
+          t4:
+            instance: n2-standard-8  # wrong
+            instance: n1-standard-8  # right
+            guest_accelerators: [{name: nvidia-tesla-t4, count: 1}]
+    """),
+)
+
+
+@rule(
+    WARNING,
+    in_nebari_groups("""
+        large: {instance: m5.4xlarg}  # wrong
+        large: {instance: m5.4xlarge}  # right
+    """),
+)
+def unknown_instance_type(survey: Survey) -> Iterator[Remark]:
+    """The catalog has no such instance type, so nothing that depends on its size was checked.
+
+    If the type is real, describe it in a node file with `machine` and `accelerator`, or with `allocatable`.
+    """
+    describe = "describe it in a node file with `machine` and `accelerator`"
+    suggestions = 0
+    for group in survey.hub.cluster.groups:
+        provider = group.provider if group.provider in PROVIDERS else None
+        for index, node in enumerate(group.node_types):
+            if node.name and not node.instance and "memory" not in node.offers:
+                suggestions += 1
+                guesses = nearest_names(node.name, provider) if suggestions <= _MOST_SUGGESTIONS else ()
+                help = (
+                    f"did you mean {listed((f'`{name}`' for name in guesses), 'or')}? If not, {describe}"
+                    if guesses
+                    else describe
+                )
+                if elsewhere := find_instance(node.name):
+                    help = f"that is a type of {elsewhere.provider}, and the provider is {group.provider}"
+                message = f"the instance type `{node.name}` is not known, so the size of {group.name} was not checked"
+                yield Remark(
+                    "unknown-instance-type",
+                    message,
+                    group.where("instance", index),
+                    help,
+                    cause=(group.name, node.name),
+                )
+        attached = group.declaration.get("guest_accelerators")
+        if attached and not any(node.accelerator and node.accelerator.model for node in group.node_types):
+            from gpu_profiles.hardware.gcp import GPUS
+
+            name = attached[0]["name"]
+            message = f"the accelerator type `{name}` is not known{did_you_mean(name, GPUS)}"
+            yield Remark(
+                "unknown-instance-type",
+                message,
+                locate(attached, 0, "name"),
+                "correct it, or describe it with `accelerator`",
+            )
+
+
+@rule(
+    NOTE,
+    whole_file("""
+        singleuser:
+          profileList:
+            - display_name: Small
+            - display_name: Training  # right
+              kubespawner_override: {extra_resource_limits: {nvidia.com/gpu: 1}}  # right
+        ---
+        node_groups:
+          cpu: {instance: m5.xlarge}
+          t4: {instance: g4dn.xlarge, taints: ["nvidia.com/gpu=present:NoSchedule"]}
+    """),
+)
+def unreachable_gpu_group(survey: Survey) -> Iterator[Remark]:
+    """No profile can use an accelerator group.
+
+    Other workloads may, so this is a note. It is a warning on Nebari when the group keeps nodes running.
+    """
+    hub = survey.hub
+    # A profile that is broken, or that could not be checked, may well be meant for the group.
+    unsure = any(
+        each.server.opaque or (each.server.devices and each.server.placement.level >= UNKNOWN)
+        for each in survey.outcomes
+    )
+    if not hub.profiles or hub.undecided or unsure or survey.remarks:
+        return
+    used = {
+        fit.group.name
+        for server in survey.servers
+        for fit in server.placement.fits
+        if server.pinned or (server.devices and fit.level < LIKELY)
+    }
+    for group in hub.cluster.groups:
+        if group.has_accelerators and group.name not in used and group.max_nodes != 0:
+            idle = group.min_nodes and hub.platform == NEBARI
+            message = f"no profile can use the accelerators of {group.name}"
+            message += f", which keeps {counted(group.min_nodes, 'node')} running" if group.min_nodes else ""
+            help = "add a profile that selects it and asks for its devices, or remove the group"
+            yield Remark(
+                "unreachable-gpu-group", message, group.place, help, severity=WARNING if idle else ""
+            )
+
+
+@rule(
+    NOTE,
+    whole_file("""
+        node_groups:
+          cpu: {instance: m5.xlarge}
+          t4:
+            instance: g4dn.xlarge
+            taints: ["nvidia.com/gpu=present:NoSchedule"]  # right
+    """),
+)
+def untainted_gpu_group(survey: Survey) -> Iterator[Remark]:
+    """An accelerator group has no taint, so any pod of the cluster can land there and keep a node running."""
+    hub = survey.hub
+    if all(group.has_accelerators for group in hub.cluster.groups) or hub.spawner.version < (6, 2):
+        return  # there is nowhere else for pods to go, or this Nebari has no taints
+    for group in hub.cluster.groups:
+        if group.devices and not any(taint.blocks for taint in group.taints):
+            help = f"add the taint `{min(group.devices)}=present:NoSchedule`"
+            yield Remark(
+                "untainted-gpu-group",
+                f"node group {group.name} has accelerators, but no taint",
+                group.place,
+                help,
+            )
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        hub:
+          config:
+            JupyterHub: {spawner_class: gpu-profiles}
+            GPUSpawner:
+              node_groups:
+                steady: {instance: g4dn.xlarge}  # wrong
+                cheap: {instance: g4dn.xlarge, spot: true}  # wrong
+                steady: {instance: g4dn.xlarge, labels: {pool: steady}}  # right
+                cheap: {instance: g4dn.xlarge, spot: true, labels: {pool: cheap}}  # right
+    """),
+)
+def generated_profile_falls_short(survey: Survey) -> Iterator[Remark]:
+    """GPUSpawner cannot make a profile that serves a group fully.
+
+    No label may tell the group from another, its machines may not be known, or its pod limit may be
+    lower than its number of GPU slices.
+    """
+    if survey.hub.settings:
+        from gpu_profiles.profiles.generate import cautions
+
+        for group, caution, help in cautions(survey.hub.settings):
+            if "catalog lacks" not in caution:
+                yield Remark("generated-profile-falls-short", caution, group.place, help, cause=caution)
+
+
+@rule(
+    NOTE,
+    whole_file("""
+        provider: aws
+        profiles:
+          jupyterlab:
+            - display_name: Worker-sized
+              description: Runs beside the Dask workers
+              kubespawner_override:
+                cpu_limit: 2
+                cpu_guarantee: 1
+                mem_limit: 8G
+                mem_guarantee: 4G
+                node_selector: {dedicated: null, eks.amazonaws.com/nodegroup: worker}  # wrong
+                node_selector: {dedicated: worker}  # right
+    """),
+)
+def selector_may_not_wake_group(survey: Survey) -> Iterator[Remark]:
+    """Nebari's autoscaler may not start the first node of a group for this selector.
+
+    For an empty group that it has never seen running, it knows only `dedicated`, the instance type, the
+    architecture and the zone. This follows from the autoscaler's source and has not been seen on a cluster.
+    """
+    for server in survey.servers if survey.hub.platform == NEBARI else ():
+        for key in server.demand.selector:
+            group = server.groups[0] if server.placement.landings else None
+            if (
+                group
+                and key.startswith(EKS_GROUP.partition("/")[0])
+                and "dedicated" in group.labels
+                and not group.min_nodes
+            ):
+                place = place_of(server.spec["nodeSelector"], key)
+                message = f"the autoscaler does not know `{key}` while {group.name} is empty, so it may never start a node"
+                yield Remark(
+                    "selector-may-not-wake-group",
+                    message,
+                    place,
+                    f"select `dedicated: {group.name}`",
+                    at_key=True,
+                )

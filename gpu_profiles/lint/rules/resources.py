@@ -1,0 +1,325 @@
+"""Requests for more than a node has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.cluster.demand import container_requests
+from gpu_profiles.cluster.groups import NodeGroup, NodeType
+from gpu_profiles.cluster.placement import DOUBTFUL, LIKELY, UNKNOWN, Obstacle
+from gpu_profiles.cluster.quantities import GIB, cpus, describe, figure, hub_memory, rounded_down, size_text
+from gpu_profiles.hardware import allocatable
+from gpu_profiles.hardware.catalog import PROVIDERS, list_instances
+from gpu_profiles.hardware.instance import Instance
+from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+from gpu_profiles.lint.rule import in_override, rule
+from gpu_profiles.located import dig
+from gpu_profiles.phrases import counted, listed, nearest
+from gpu_profiles.profiles.additions import memory_limit
+from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
+from gpu_profiles.readers.servers import Server, Survey
+
+PENDING = "a server runs on one node, so it stays Pending however many nodes start"
+_RETIRED = {"aws.amazon.com/neurondevice": "aws.amazon.com/neuron"}
+
+
+def blocking(survey: Survey, kind: str) -> Iterator[tuple[Server, NodeGroup, Obstacle]]:
+    """The obstacles of one kind, on the group that comes closest to taking each server."""
+    for server in survey.servers:
+        placement = server.placement
+        # A selector or toleration that is itself invalid has been reported, and would mislead here.
+        invalid = any(
+            each.path[0] in ("nodeSelector", "tolerations", "affinity") for each in server.rejections
+        )
+        if placement.fits and placement.level not in (0, UNKNOWN) and not invalid:
+            for obstacle in placement.fits[0].obstacles:
+                if obstacle.kind == kind and (obstacle.level >= LIKELY or obstacle.level == placement.level):
+                    yield server, placement.fits[0].group, obstacle
+
+
+def severity_of(server: Server, obstacle: Obstacle | None = None) -> str:
+    # A hub that declares no Dask profile may well not use Dask.
+    unused = server.profile.is_dask and not server.profile.is_written
+    return WARNING if unused or (obstacle and obstacle.level == DOUBTFUL) else ERROR
+
+
+def hardware_text(node: NodeType) -> str:
+    if accelerator := node.accelerator:
+        vendor = VENDORS[accelerator.vendor]
+        return (
+            f"has {counted(accelerator.devices, vendor.noun)} ({vendor.title} {accelerator.model or ''}".rstrip()
+            + ")"
+        )
+    return "has no accelerator"
+
+
+def _larger(node: NodeType, resource: str, wanted: int) -> Instance | None:
+    """The smallest instance type like this one that holds the request."""
+    current = node.instance
+    if current is None or current.provider not in PROVIDERS:
+        return None
+
+    def holds(other: Instance) -> bool:
+        if vendor_of(resource):
+            return bool(other.accelerator and other.accelerator.devices >= wanted)
+        return (
+            allocatable.millicores(other).low
+            if resource == "cpu"
+            else allocatable.memory_mib(other).low * 2**20
+        ) * 0.95 >= wanted
+
+    model = current.accelerator.model if current.accelerator else None
+    family = (
+        current.name.rstrip("0123456789")
+        if current.provider == "gcp"
+        else current.name.partition(".")[0] + "."
+    )
+    alike = [
+        each
+        for each in list_instances(current.provider, model=model)
+        if each.arch == current.arch and (model or each.name.startswith(family))
+    ]
+    return min(filter(holds, alike), key=lambda each: (each.vcpus, each.memory_mib), default=None)
+
+
+def _device_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle, help: str) -> Remark:
+    place = server.where_request(obstacle.resource)
+    return Remark(
+        name,
+        f"{server.subject(place)} {obstacle.reason}",
+        place,
+        help,
+        label=f"needs {describe(obstacle.resource, server.demand.requests[obstacle.resource])} on one node",
+        related=[(group.where_hardware(obstacle.resource), hardware_text(obstacle.node))],
+        note=PENDING,
+        severity=severity_of(server, obstacle),
+        profile=server.profile.name,
+    )
+
+
+@rule(
+    ERROR,
+    in_override("""
+        node_selector: {pool: t4}
+        extra_resource_limits: {nvidia.com/gpu: 4}  # wrong
+        extra_resource_limits: {nvidia.com/gpu: 1}  # right
+    """),
+    predicts=True,
+)
+def gpu_count_exceeds_node(survey: Survey) -> Iterator[Remark]:
+    """A profile asks for more devices than one node has.
+
+    A server runs on one node, so more nodes do not help. The count does not follow the size in an
+    instance type's name: g5.12xlarge has four GPUs and g5.16xlarge one. It is a warning where only some
+    of a group's instance types are too small.
+    """
+    for server, group, obstacle in blocking(survey, "resource"):
+        resource, node = obstacle.resource, obstacle.node
+        if resource in node.devices:
+            help = f"set `{resource}: {node.devices[resource]}`, or use a node group with more"
+            larger = None if group.sharing else _larger(node, resource, server.demand.requests[resource])
+            if larger and (has := larger.accelerator) and resource == VENDORS[has.vendor].resource:
+                help = help.replace(
+                    "with more", f"of {larger.name} ({has.devices} {has.model} {VENDORS[has.vendor].noun}s)"
+                )
+            elif group.declaration.get("guest_accelerators") and not group.sharing:
+                help = help.replace(
+                    "use a node group with more", "raise `count` under the group's `guest_accelerators`"
+                )
+            yield _device_remark("gpu-count-exceeds-node", server, group, obstacle, help)
+
+
+@rule(
+    ERROR,
+    in_override("""
+        node_selector: {pool: cpu}  # wrong
+        node_selector: {pool: t4}  # right
+        extra_resource_limits: {nvidia.com/gpu: 1}
+    """),
+    predicts=True,
+)
+def gpu_not_on_node(survey: Survey) -> Iterator[Remark]:
+    """A profile asks for a kind of device that its nodes do not have.
+
+    The nodes may have no accelerator, another vendor's, or one that MIG or sharing offers under another name.
+    """
+    for server, group, obstacle in blocking(survey, "resource"):
+        resource, node = obstacle.resource, obstacle.node
+        if not vendor_of(resource) or resource in node.devices:
+            continue
+        others = [each.name for each in survey.hub.cluster.groups if resource in each.devices]
+        remedies = [f"ask for {listed((f'`{name}`' for name in node.devices), 'or')}"] if node.devices else []
+        if others:
+            remedies.append(f"select the node group {listed(others, 'or')}")
+        elif not node.devices:
+            attach = group.provider == "gcp" and str(node.name).startswith(("n1-", "custom-"))
+            remedies.append(
+                "add `guest_accelerators` to the group"
+                if attach
+                else "add a node group with such devices, and select it"
+            )
+        yield _device_remark("gpu-not-on-node", server, group, obstacle, ", or ".join(remedies))
+
+
+def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle) -> Remark:
+    resource, node = obstacle.resource, obstacle.node
+    place, wanted = server.where_request(resource), server.demand.requests[resource]
+    helpers = wanted - container_requests(server.notebook).get(resource, 0)
+    room = rounded_down(resource, node.offers[resource].likely - helpers)
+    value = (
+        hub_memory(room)
+        if resource == "memory"
+        else cpus(room)
+        if resource == "cpu"
+        else figure(resource, room)
+    )
+    trait = {"cpu": "cpu_guarantee", "memory": "mem_guarantee"}.get(resource, resource)
+    is_limit = dig(server.notebook, "resources", "requests", resource) is None and resource in (
+        "cpu",
+        "memory",
+    )
+    key = place.key if place and not is_limit and place is not server.profile.name_place else trait
+    larger = _larger(node, resource, wanted) if resource in ("cpu", "memory") else None
+    machine = f"a larger machine, such as {larger.name}" if larger else "a larger machine"
+    notes = ["with no guarantee, Kubernetes requests the limit"] if is_limit else []
+    notes += [f"the pod's other containers ask for {figure(resource, helpers)} of that"] if helpers else []
+    if (
+        resource == "memory"
+        and node.accelerator
+        and node.instance
+        and node.instance.memory_mib < (node.accelerator.memory_mib or 0)
+    ):
+        notes.append(f"the accelerator's own {node.accelerator.memory_gb} GB do not count")
+    notes.append(
+        PENDING
+        if obstacle.level >= LIKELY
+        else "if it does not fit, a node starts and the server still stays Pending"
+    )
+    nominal = (
+        node.instance
+        and f"has {counted(node.instance.vcpus, 'vCPU')} and {size_text(node.instance.memory_mib * 2**20)}, of which the system keeps some"
+    )
+    return Remark(
+        name,
+        f"{server.subject(place)} {obstacle.reason}",
+        place,
+        f"set `{key}: {value}` or less, or use {machine}" if room else f"use {machine}",
+        label=f"needs {describe(resource, wanted)}",
+        related=[(group.where_hardware(resource), nominal or "the node's size")],
+        note="; ".join(notes),
+        severity=severity_of(server, obstacle),
+        profile=server.profile.name,
+        cause=(place, resource),
+    )
+
+
+@rule(
+    ERROR,
+    in_override("""
+        node_selector: {pool: cpu}
+        mem_guarantee: 16G  # wrong
+        mem_guarantee: 14G  # right
+    """),
+    predicts=True,
+)
+def request_exceeds_node(survey: Survey) -> Iterator[Remark]:
+    """A profile is guaranteed more CPU or memory than a node offers pods.
+
+    The system keeps part of every machine: 4 vCPUs and 16 GiB offer about 3.92 CPUs and 14.7 GiB on EKS.
+    A limit with no guarantee counts as the guarantee.
+    """
+    for server, group, obstacle in blocking(survey, "resource"):
+        if obstacle.level >= LIKELY and not vendor_of(obstacle.resource):
+            yield _size_remark("request-exceeds-node", server, group, obstacle)
+
+
+@rule(
+    WARNING,
+    in_override("""
+        node_selector: {pool: cpu}
+        mem_guarantee: 15G  # wrong
+        mem_guarantee: 14G  # right
+    """),
+    predicts=True,
+)
+def request_near_node_size(survey: Survey) -> Iterator[Remark]:
+    """A guarantee may not fit once DaemonSets have taken their part, or fits only some of a group's types.
+
+    If you have measured the nodes, declare their `allocatable` and `daemonsets` in a node file.
+    """
+    for server, group, obstacle in blocking(survey, "resource"):
+        if obstacle.level == DOUBTFUL and not vendor_of(obstacle.resource):
+            yield _size_remark("request-near-node-size", server, group, obstacle)
+
+
+@rule(
+    NOTE,
+    in_override("""
+        node_selector: {pool: cpu}
+        mem_limit: 32G  # wrong
+        mem_limit: 14G  # right
+    """),
+)
+def limit_exceeds_node(survey: Survey) -> Iterator[Remark]:
+    """The memory limit is above the whole machine's memory, so the server is evicted before it gets there."""
+    for server in survey.servers:
+        limit = memory_limit(server.notebook)
+        for fit in server.placement.landings if limit > GIB and len(server.placement.landings) == 1 else ():
+            smallest = min(
+                (node for node in fit.nodes if node.instance),
+                key=lambda n: n.offers["memory"].high,
+                default=None,
+            )
+            if (
+                smallest
+                and smallest.instance
+                and not fit.group.picks_machine
+                and limit > smallest.instance.memory_mib * 2**20
+            ):
+                place = server.where("containers", 0, "resources", "limits", "memory")
+                has = f"a {smallest.name} has {size_text(smallest.instance.memory_mib * 2**20)}"
+                help = f"a limit of `{hub_memory(rounded_down('memory', smallest.offers['memory'].likely))}` is what users can count on"
+                yield Remark(
+                    "limit-exceeds-node",
+                    f"{server.subject(place)} has a memory limit of {size_text(limit)}, but {has}",
+                    place,
+                    help,
+                )
+
+
+@rule(
+    ERROR,
+    in_override("""
+        extra_resource_limits: {nvidia.com/gpus: 1}  # wrong
+        extra_resource_limits: {nvidia.com/gpu: 1}  # right
+    """),
+)
+def misspelt_resource(survey: Survey) -> Iterator[Remark]:
+    """A resource's name is almost that of a known device.
+
+    Kubernetes accepts any name, and the pod then waits for a node that offers it.
+    """
+    known = [name for vendor in VENDORS.values() for name in (vendor.resource, vendor.core_resource) if name]
+    for server in survey.servers:
+        for name in server.demand.requests:
+            if "/" not in name or vendor_of(name):
+                continue
+            guess = _RETIRED.get(name) or nearest(
+                name, known, 0.92 if name.startswith("nvidia.com/gpu") else 0.8
+            )
+            declared = any(
+                name in node.offers for group in survey.hub.cluster.groups for node in group.node_types
+            )
+            if guess and not declared:
+                problem = "is gone from Neuron 2.20 on" if name in _RETIRED else "no device plugin offers"
+                place = server.where_request(name)
+                message = f"{server.subject(place)} asks for `{name}`, which {problem}"
+                yield Remark(
+                    "misspelt-resource",
+                    message,
+                    place,
+                    f"did you mean `{guess}`?",
+                    note="the server stays Pending",
+                    severity=WARNING if name in _RETIRED else "",
+                    at_key=True,
+                )

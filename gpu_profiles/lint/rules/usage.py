@@ -1,0 +1,276 @@
+"""Accelerators that are paid for and not used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.cluster.demand import container_requests
+from gpu_profiles.cluster.groups import NodeGroup, NodeType
+from gpu_profiles.cluster.placement import LIKELY, servers_per_node
+from gpu_profiles.cluster.quantities import cpus, describe, hub_memory, rounded_down
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.lint.rule import in_override, rule, whole_file
+from gpu_profiles.phrases import counted, listed
+from gpu_profiles.profiles.additions import share_of_devices
+from gpu_profiles.profiles.sizes import is_shared, smallest_resource
+from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
+from gpu_profiles.readers.servers import Server, Survey
+
+
+def forgot_limit(survey: Survey, server: Server) -> list[NodeGroup]:
+    """The accelerator groups that a server is sent to, although it does not mention a device."""
+    if (
+        server.devices
+        or any(map(vendor_of, container_requests(server.notebook)))
+        or server.spec.get("resourceClaims")
+    ):
+        return []
+    if any("/" in name for name in server.demand.requests):
+        return []  # a device that is not known here, or a misspelt one
+    named = None if server.placement.fits else survey.named_type(server.demand)
+    groups = list(server.pinned) or ([named] if named else [])
+    return groups if all(group.devices for group in groups) else []
+
+
+@rule(
+    WARNING,
+    in_override("""
+        node_selector: {pool: t4}
+        extra_resource_limits: {nvidia.com/gpu: 1}  # right
+    """),
+)
+def gpu_limit_missing(survey: Survey) -> Iterator[Remark]:
+    """A profile selects accelerator nodes, but asks for no device.
+
+    It is billed as a GPU server and has no GPU or, with a CUDA image, sees all of them unaccounted. Where
+    the GPU taint keeps it from starting at all, this is an error. A limit of 0 says that it is meant.
+    """
+    for server in survey.servers:
+        if groups := forgot_limit(survey, server):
+            group = groups[0]
+            wanted = share_of_devices(server.demand, [group]) or {smallest_resource(group): 1}
+            place = server.where("nodeSelector", next(reversed(list(server.demand.selector)), ""))
+            obstacles = (
+                server.placement.fits[0].obstacles
+                if server.placement.level >= LIKELY and server.placement.fits
+                else ()
+            )
+            blocked = any(each.taint and each.taint.marks_accelerator for each in obstacles)
+            key = (
+                "worker_extra_container_config.resources.limits"
+                if server.profile.is_dask
+                else "extra_resource_limits"
+            )
+            yield Remark(
+                "gpu-limit-missing",
+                f"{server.subject(place)} selects the accelerator nodes of {group.name}, but asks for no device",
+                place,
+                f"add {listed(f'`{name}: {count}`' for name, count in wanted.items())} under `{key}`",
+                related=[(server.profile.name_place, "")],
+                note="without a device it does not tolerate the nodes' taint, so it stays Pending"
+                if blocked
+                else "it is billed as a GPU server and has no GPU",
+                severity=ERROR if blocked and not survey.hub.undecided else "",
+                profile=server.profile.name,
+            )
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        singleuser:
+          profileList:
+            - display_name: Small
+        ---
+        node_groups:
+          cpu: {instance: m5.xlarge}
+          t4:
+            instance: g4dn.xlarge
+            taints: ["nvidia.com/gpu=present:NoSchedule"]  # right
+    """),
+)
+def cpu_server_on_gpu_node(survey: Survey) -> Iterator[Remark]:
+    """A profile without a GPU can land on an accelerator node.
+
+    There it keeps the node running, and takes memory that a GPU server needs. In a cluster that has
+    only accelerator nodes this is a note.
+    """
+    has_others = any(not group.has_accelerators for group in survey.hub.cluster.groups)
+    for server in survey.servers:
+        if server.devices or server.pinned or any("/" in name for name in server.demand.requests):
+            continue
+        for group in (fit.group for fit in server.placement.landings if fit.group.devices):
+            tolerated = [taint for taint in group.taints if taint.marks_accelerator]
+            taint = f"give the group the taint `{min(group.devices)}=present:NoSchedule`"
+            yield Remark(
+                "cpu-server-on-gpu-node",
+                f"{server.profile} asks for no device, but can land on the accelerator nodes of {group.name}",
+                group.place,
+                f"tolerate `{tolerated[0].key}` only in GPU profiles"
+                if tolerated
+                else f"{taint}, or give the profile a `node_selector`",
+                related=[(server.profile.name_place, "can land there")],
+                severity="" if has_others else NOTE,
+                profile=server.profile.name,
+            )
+
+
+def _stranding(survey: Survey, server: Server, group: NodeGroup, node: NodeType) -> Remark | None:
+    resource, wanted = next(iter(server.devices.items()))
+    have, servers = node.devices.get(resource, 0), servers_per_node(server.demand, node) or 1
+    idle = have - servers * wanted
+    if idle <= 0:
+        return None
+    left = {
+        name: offer.likely - servers * server.demand.requests.get(name, name == "pods")
+        for name, offer in node.offers.items()
+    }
+    for other in survey.landing_on(group):
+        if resource in other.devices and all(
+            n <= left.get(name, n) for name, n in other.demand.requests.items()
+        ):
+            return None  # a smaller profile can use the rest
+    scarce = min(
+        (name for name in ("memory", "cpu") if name in left and name in server.demand.requests),
+        key=lambda name: left[name] / server.demand.requests[name],
+        default=resource,
+    )
+    if idle < wanted or scarce == resource or left[scarce] >= server.demand.requests[scarce]:
+        scarce, help = resource, f"ask for a count that divides {have}, or add a profile for the rest"
+        if idle >= wanted:
+            help = f"raise the nodes' pod limit, which leaves room for {servers} servers"
+    else:
+        share = rounded_down(scarce, node.offers[scarce].likely * wanted // have)
+        help = f"guarantee at most {f'`{cpus(share)}` CPUs' if scarce == 'cpu' else f'`{hub_memory(share)}` of memory'}"
+        help += "" if is_shared(group, resource) else f", or ask for {have // servers} devices"
+    place = server.where_request(scarce)
+    unit = "GPU slices" if is_shared(group, resource) else describe(resource, have).partition(" ")[2]
+    return Remark(
+        "stranded-gpus",
+        f"{server.subject(place)} leaves {idle} of the {have} {unit} of each {group.name} node unused: only {counted(servers, 'such server')} can share a node",
+        place,
+        help,
+        label=f"takes {describe(scarce, server.demand.requests[scarce])}",
+        related=[
+            (server.where_request(resource), f"takes {wanted} of {have}"),
+            (group.where_hardware(resource), f"offers {have}"),
+        ],
+        profile=server.profile.name,
+    )
+
+
+@rule(
+    WARNING,
+    in_override("""
+        node_selector: {pool: t4x4}
+        extra_resource_limits: {nvidia.com/gpu: 1}
+        mem_guarantee: 160G  # wrong
+        mem_guarantee: 43G  # right
+    """),
+)
+def stranded_gpus(survey: Survey) -> Iterator[Remark]:
+    """A profile takes more than its share of a node's CPU or memory, so some GPUs can never be used.
+
+    Fewer GPUs than the node has is fine when several servers can share it.
+    """
+    for server in survey.servers:
+        if len(server.devices) != 1 or server.rejections:
+            continue
+        found = []
+        for fit in server.placement.landings:
+            each = [_stranding(survey, server, fit.group, node) for node in fit.nodes]
+            # A provisioner picks the cheapest type that fits, and a profile for several groups may suit one.
+            found.append(
+                None if fit.group.picks_machine and not all(each) else next(filter(None, each), None)
+            )
+        if found and all(found) and found[0]:
+            yield found[0]
+
+
+@rule(
+    WARNING,
+    in_override("""
+        node_selector: {pool: t4x4}
+        extra_resource_limits: {nvidia.com/gpu: 1}  # wrong
+        extra_resource_limits: {nvidia.com/gpu: 4}  # right
+    """),
+    optional=True,
+)
+def gpu_count_below_node(survey: Survey) -> Iterator[Remark]:
+    """A profile asks for fewer devices than its node has.
+
+    Enable this where every server is meant to have a machine of its own.
+    """
+    for server in survey.servers:
+        for resource, wanted in server.devices.items():
+            for group in (
+                fit.group for fit in server.placement.landings if not is_shared(fit.group, resource)
+            ):
+                if wanted < (have := group.devices.get(resource, 0)):
+                    place = server.where_request(resource)
+                    message = f"{server.subject(place)} asks for {describe(resource, wanted)}, but the nodes of {group.name} have {have}"
+                    related = [(group.where_hardware(resource), f"has {have}")]
+                    yield Remark(
+                        "gpu-count-below-node",
+                        message,
+                        place,
+                        f"set `{resource}: {have}`, or use a smaller machine",
+                        related=related,
+                        profile=server.profile.name,
+                    )
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        singleuser:
+          extraResource: {limits: {nvidia.com/gpu: 2}}  # wrong
+          extraResource: {limits: {nvidia.com/gpu: 1}}  # right
+        ---
+        node_groups:
+          t4: {instance: g4dn.2xlarge, sharing: {time_slicing: 4}}
+    """),
+)
+def unusable_device_count(survey: Survey) -> Iterator[Remark]:
+    """The scheduler accepts this number of devices, but the node may not honour it.
+
+    A second time slice gives no more GPU time. Under MPS, and on GKE, the pod fails after it has been
+    scheduled, which makes this an error. A CUDA process uses one MIG instance. More than one Neuron
+    device but fewer than all needs the Neuron scheduler extension.
+    """
+    for server in survey.servers:
+        for resource, wanted in server.devices.items():
+            groups, vendor = [fit.group for fit in server.placement.landings], vendor_of(resource)
+            if wanted < 2 or not groups or not vendor:
+                continue
+            group, sharing, severity = groups[0], groups[0].sharing, ""
+            if sharing and all(each.sharing for each in groups):
+                fails = sharing.mode == "mps" or (sharing.mode != "mig" and group.provider == "gcp")
+                problem = (
+                    "the node refuses more than one"
+                    if fails
+                    else "a process can use only one"
+                    if sharing.mode == "mig"
+                    else "a second one gives no more GPU time"
+                )
+                message, help, severity = (
+                    f"asks for {wanted} slices of a shared GPU, but {problem}",
+                    "ask for 1",
+                    ERROR if fails else "",
+                )
+            elif (
+                vendor.one_or_all and resource == vendor.resource and wanted < group.devices.get(resource, 0)
+            ):
+                message = f"asks for {wanted} of a node's {describe(resource, group.devices[resource])}, which needs the Neuron scheduler extension"
+                help, severity = "install the extension, or ask for 1 or all", NOTE
+            else:
+                continue
+            place = server.where_request(resource)
+            yield Remark(
+                "unusable-device-count",
+                f"{server.subject(place)} {message}",
+                place,
+                help,
+                severity=severity,
+                profile=server.profile.name,
+            )

@@ -1,0 +1,252 @@
+"""Parse YAML or JSON into plain data that remembers its places.
+
+Built on the events of ruamel's C parser: nothing recurses, no tag runs code, and limits hold as it goes.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from _ruamel_yaml import CParser
+from ruamel.yaml import events
+from ruamel.yaml.error import YAMLError
+
+from gpu_profiles.located import Map, Opaque, Place, Seq
+from gpu_profiles.readers.scalars import YAML_1_2, Dialect, key_text, plain_value, text_value
+from gpu_profiles.readers.source import Source, Unreadable
+
+MAX_DEPTH = 64
+MAX_VALUES = 250_000  # as written
+MAX_EXPANDED_VALUES = 1_000_000  # with every alias written out
+
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_CONTROL_LINE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\}|%\{[^\n]*\})[ \t]*(?=\r?$)"
+_EXPRESSION = r"\{\{[^\n{}]*\}\}|\$\{[^\n{}]*\}"
+
+
+class Document(NamedTuple):
+    data: Any
+    place: Place
+    duplicates: list[tuple[Place, Place]]  # a repeated key, and where it stood before
+    template_logic: Place | None  # a line such as `{{ if }}`, which was passed over
+
+
+class _Open:
+    """A map or list whose end has not been reached."""
+
+    __slots__ = ("anchor", "container", "expanded_before", "flow", "key", "own", "place")
+
+    def __init__(self, container: Any, place: Place, event: Any, expanded_before: int) -> None:
+        self.container = container
+        self.place = place
+        self.anchor = event.anchor
+        self.flow = event.flow_style
+        self.expanded_before = expanded_before
+        self.key: tuple[str, int, int] | None = None  # read, and waiting for its value
+        self.own: dict[str, Place] = {}
+
+
+class _Builder:
+    def __init__(self, source: Source, dialect: Dialect, masked: bool) -> None:
+        self.source = source
+        self.dialect = dialect
+        self.masked = masked
+        self.documents: list[Document] = []
+        self.stack: list[_Open] = []
+        self.anchors: dict[str, tuple[Place, int, int]] = {}  # its place, size and height
+        self.duplicates: list[tuple[Place, Place]] = []
+        self.written = self.expanded = 0
+
+    def build(self, text: str) -> list[Document]:
+        for event in iter(CParser(text).get_event, None):
+            kind = type(event)
+            if kind is events.ScalarEvent:
+                self._scalar(event)
+            elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
+                self._open(Map() if kind is events.MappingStartEvent else Seq(), event)
+            elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
+                self._close(event)
+            elif kind is events.AliasEvent:
+                self._alias(event)
+        return self.documents
+
+    def _value_of(self, event: Any) -> Any:
+        text, (is_plain, is_quoted) = event.value, event.implicit
+        if self.masked and "\ue000" in text:
+            return Opaque(self.source.text[event.start_mark.index : event.end_mark.index].strip("'\""))
+        if is_plain:
+            return plain_value(text, self.dialect)
+        if is_quoted or event.tag == f"{_STANDARD_TAG}str":
+            return text_value(text)
+        scalar_tags = [_STANDARD_TAG + name for name in ("int", "float", "bool", "null")]
+        return plain_value(text, self.dialect) if event.tag in scalar_tags else Opaque(text)
+
+    def _scalar(self, event: Any) -> None:
+        self._leaf(self._value_of(event), event, event.anchor)
+
+    def _leaf(self, value: Any, event: Any, anchor: str | None) -> Place | None:
+        start, end = event.start_mark.index, event.end_mark.index
+        if self._expects_key():
+            self.stack[-1].key = key_text(value), start, end
+            if anchor is None:
+                return None
+            place = Place(self.source, self.stack[-1].place, value, start, start, start, end)
+            place.value = value
+        else:
+            place = self._place(value, start, end)
+            self._finish(place)
+        if anchor is not None:
+            self.anchors[anchor] = place, 1, 0
+        return place
+
+    def _expects_key(self) -> bool:
+        return bool(self.stack) and self.stack[-1].key is None and type(self.stack[-1].container) is Map
+
+    def _place(self, value: Any, start: int, end: int) -> Place:
+        self.written += 1
+        self.expanded += 1
+        if self.written > MAX_VALUES:
+            raise self.source.unreadable(f"more values than the limit of {MAX_VALUES:,}", start)
+        if not self.stack:
+            place = Place(self.source, None, None, start, start, start, end)
+        elif key := self.stack[-1].key:
+            place = Place(self.source, self.stack[-1].place, *key, start, end)
+        else:
+            place = Place(
+                self.source, self.stack[-1].place, len(self.stack[-1].container), start, start, start, end
+            )
+        place.value = value
+        return place
+
+    def _open(self, container: Any, event: Any) -> None:
+        start = event.start_mark.index
+        if self._expects_key():
+            raise self.source.unreadable("a key must be text, not a map or a list", start)
+        if len(self.stack) >= MAX_DEPTH:
+            raise self.source.unreadable(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
+        self.stack.append(_Open(container, self._place(container, start, start), event, self.expanded - 1))
+        if not event.implicit and not (event.tag or _STANDARD_TAG).startswith(
+            (_STANDARD_TAG + "map", _STANDARD_TAG + "seq")
+        ):
+            self.stack[-1].place.value = Opaque(event.tag)
+
+    def _close(self, event: Any) -> None:
+        closed = self.stack.pop()
+        if closed.flow:
+            closed.place.end = event.end_mark.index
+        if closed.anchor is not None:
+            self.anchors[closed.anchor] = (
+                closed.place,
+                self.expanded - closed.expanded_before,
+                _height(closed.container),
+            )
+        self._finish(closed.place)
+
+    def _alias(self, event: Any) -> None:
+        start = event.start_mark.index
+        if event.anchor not in self.anchors:
+            raise self.source.unreadable(f"the alias *{event.anchor} has no finished anchor above it", start)
+        anchored, size, height = self.anchors[event.anchor]
+        self.expanded += size
+        if self.expanded > MAX_EXPANDED_VALUES:
+            raise self.source.unreadable(
+                f"aliases expand past the limit of {MAX_EXPANDED_VALUES:,} values", start
+            )
+        if len(self.stack) + height > MAX_DEPTH:
+            raise self.source.unreadable(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
+        if height and self._expects_key():
+            raise self.source.unreadable("a key must be text, not a map or a list", start)
+        anchored.aliased = True
+        if place := self._leaf(anchored.value, event, None):
+            place.aliased = True
+
+    def _finish(self, place: Place) -> None:
+        if not self.stack:
+            if place.value is not None:
+                self.documents.append(Document(place.value, place, self.duplicates, None))
+            self.duplicates, self.anchors = [], {}
+            return
+        parent = self.stack[-1]
+        parent.place.end = place.end  # a block ends with its last value, not with the comments after it
+        if parent.key is None:
+            parent.container.add(place.value, place)
+            return
+        parent.key = None
+        if place.key == "<<" and place.key_end - place.key_start == 2:
+            self._merge(parent, place)
+            return
+        if place.key in parent.own:
+            self.duplicates.append((place, parent.own[place.key]))
+        parent.own[place.key] = parent.container.places[place.key] = place
+        parent.container[place.key] = place.value
+
+    def _merge(self, parent: _Open, place: Place) -> None:
+        incoming = Map()
+        for other in place.value if isinstance(place.value, list) else [place.value]:
+            if not isinstance(other, dict):
+                raise self.source.unreadable("`<<` merges only a map or a list of maps", place.start)
+            for key in other:
+                if key not in incoming:
+                    incoming.take(key, other, key)
+        for key in incoming:
+            # For Helm a merge also overwrites the keys above it.
+            if self.dialect.is_helm or key not in parent.own:
+                parent.container.take(key, incoming, key)
+
+
+def _height(data: Any) -> int:
+    level, height = [data], 0
+    while level:
+        children = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        level = list({id(child): child for child in children if isinstance(child, (dict, list))}.values())
+        height += 1
+    return height
+
+
+def _syntax_error(source: Source, error: Any) -> Unreadable:
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        offset = len(source.text.encode(errors="replace")[: error.position].decode(errors="ignore"))
+        return source.unreadable(f"not valid YAML: {error.reason}", offset)
+    offset = min(mark.index, len(source.text))
+    if "\t" in source.text[source.line_span(offset)[0] : offset + 1]:
+        return source.unreadable("not valid YAML: a tab is used for indentation; use spaces", offset)
+    context = (
+        f" ({error.context}, from line {source.position(error.context_mark.index)[0]})"
+        if error.context_mark
+        else ""
+    )
+    return source.unreadable(f"not valid YAML: {error.problem}{context}", offset)
+
+
+def _parse(source: Source, text: str, dialect: Dialect) -> list[Document]:
+    try:
+        return _Builder(source, dialect, masked=text is not source.text).build(text)
+    except YAMLError as error:
+        raise _syntax_error(source, error) from None
+
+
+def _parse_template(source: Source, dialect: Dialect) -> list[Document]:
+    """Parse again with placeholders hidden behind text of the same length, so that places stay right."""
+    logic = re.search(_CONTROL_LINE, source.text)
+    text = re.sub(_CONTROL_LINE, lambda match: " " * len(match[0]), source.text)
+    text = re.sub(_EXPRESSION, lambda match: "\ue000" * len(match[0]), text)
+    # JSON writes some characters as surrogate pairs, which YAML does not allow.
+    text = re.sub(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}", r"\\ufffd", text)
+    documents = _parse(source, text, dialect)
+    if not logic:
+        return documents
+    start = logic.end() - len(logic[0].lstrip())
+    place = Place(source, None, None, start, start, start, start + 2)
+    return [document._replace(template_logic=place) for document in documents]
+
+
+def parse(source: Source, dialect: Dialect = YAML_1_2) -> list[Document]:
+    """The documents of a file, without the empty ones. Raises Unreadable."""
+    try:
+        return _parse(source, source.text, dialect)
+    except Unreadable as error:
+        if "limit of" in error.reason or not re.search(r"\{\{|\{%|[$%]\{|\\u[dD][89abAB]", source.text):
+            raise
+    return _parse_template(source, dialect)

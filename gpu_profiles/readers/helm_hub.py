@@ -1,0 +1,123 @@
+"""What every hub that the z2jh chart deploys has in common: its settings, its Python, and GPUSpawner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gpu_profiles.located import Map, Opaque, Place, dig, locate, mapping, place_of
+from gpu_profiles.profiles.settings import OPTIONS, Settings
+from gpu_profiles.readers import chart
+from gpu_profiles.readers import traits as known_traits
+from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.nodes import Nodes, resolve, unknown_options
+from gpu_profiles.readers.overrides import Layer, Spawner, read_override
+from gpu_profiles.readers.profile_list import Profile, ProfileReader
+from gpu_profiles.readers.remarks import Remark, not_checked
+
+
+class Platform(NamedTuple):
+    """What sets one platform's hub apart."""
+
+    name: str
+    place: Place
+    values: Mapping[str, Any]  # z2jh's, over the defaults
+    traits: Map  # hub-wide, with `profile_list`
+    remarks: Sequence[Remark]
+    spawner: Spawner
+    home: str
+    render: Callable[[Layer], Layer] | None = None
+    has_home: bool = True
+    is_wrapped: bool = False
+
+
+def _spawner_settings(values: Mapping[str, Any], code: str) -> tuple[Settings | None, list[Remark]]:
+    section, place = dig(values, "hub", "config", "GPUSpawner"), locate(values, "hub", "config", "GPUSpawner")
+    named = str(dig(values, "hub", "config", "JupyterHub", "spawner_class")).replace("-", "_")
+    if not isinstance(section, dict) and "gpu_profiles" not in named + code:
+        return None, []
+    settings, remarks = resolve(Nodes(mapping(section)), complete=False, fallback=place)
+    remarks += unknown_options(mapping(section), {*OPTIONS, *known_traits.ALL})
+    if "gpu_profiles" not in named + code:
+        message = "nothing in these files turns GPUSpawner on; it is checked as if the hub's image did"
+        help = "set `hub.config.JupyterHub.spawner_class: gpu-profiles`, or add the snippet from jupyterhub_config.d"
+        remarks.append(Remark("spawner-not-enabled", message, place, help))
+    return settings, remarks
+
+
+def _with_generated(
+    written: list[Profile], settings: Settings, base: Layer, reader: ProfileReader
+) -> list[Profile]:
+    from gpu_profiles.profiles.generate import combine, generate_profiles, group_of
+
+    everything = combine(
+        [dict(profile.data) for profile in written], generate_profiles(settings, base.meant), settings
+    )
+    profiles = list(written)
+    for data in everything[len(written) :]:
+        group = settings.cluster.named.get(group_of(data) or "")
+        profiles.append(reader.profile(data, group.place if group else None, is_written=False))
+    return profiles
+
+
+def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
+    """`nodes` are the groups from the platform's own file and from `--nodes`, if there are any."""
+    values, traits, remarks = (
+        platform.values,
+        Map(platform.traits),
+        [*platform.remarks, *chart.schema_remarks(platform.values)],
+    )
+    snippets = list(chart.snippets(values))
+    code = "\n".join(text for text, _ in snippets)
+    undecided = next((place for text, place in snippets if chart.shapes_pods(text)), None)
+    if undecided:
+        help = "code can add profiles and change any pod, so faults in placement are only warnings here"
+        remarks.append(not_checked("profiles or pods that are built or changed in Python", undecided, help))
+
+    named = dig(values, "hub", "config", "JupyterHub", "spawner_class")
+    stock = named is None or str(named).endswith(("kubespawner.KubeSpawner", "GPUSpawner", "gpu-profiles"))
+    spawner = platform.spawner._replace(is_subclass=not stock or "spawner_class" in code)
+    reader = ProfileReader(spawner, platform.render)
+    profiles = reader.profiles(traits.get("profile_list"), place_of(traits, "profile_list"))
+    traits.pop("profile_list", None)
+    base = read_override(traits, spawner)
+    # Unlike a profile, the hub's config only warns of a key that it does not know.
+    slips = [
+        s._replace(severity="", note="", edits=()) if s.rule.endswith("-setting") else s for s in base.slips
+    ]
+    base = base._replace(slips=slips, raises=any(not slip.rule.endswith("-setting") for slip in slips))
+    for section in (("singleuser",), ("hub", "config", "KubeSpawner")):
+        if isinstance(dig(values, *section), Opaque):
+            base = base._replace(opaque=locate(values, *section))
+
+    settings, found = _spawner_settings(values, code)
+    remarks += found
+    if settings:
+        profiles = _with_generated(profiles, settings, base, reader)
+    if nodes is None and settings:
+        cluster = settings.cluster
+    else:
+        declared, found = resolve(nodes or Nodes(), complete, platform.place)
+        cluster = declared.cluster
+        remarks += found
+    if not profiles:
+        place = place_of(values, "singleuser") or platform.place
+        profiles = [
+            Profile("default server", {}, place, Layer({}, {}), kind="default server", is_written=False)
+        ]
+    return Hub(
+        platform.name,
+        platform.place,
+        cluster,
+        remarks,
+        profiles,
+        base,
+        spawner,
+        values,
+        settings,
+        platform.home,
+        platform.has_home,
+        platform.is_wrapped,
+        code,
+        undecided,
+    )

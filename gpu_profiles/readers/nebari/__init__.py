@@ -1,0 +1,1 @@
+"""nebari-config.yaml, for the release that it names."""

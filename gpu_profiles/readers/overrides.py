@@ -1,0 +1,307 @@
+"""Check one `kubespawner_override` as KubeSpawner would apply it.
+
+A slip is reported once, here. The rules then look at the pod that was meant, so that the slip's
+consequences are not reported again.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gpu_profiles.cluster.fields import truth
+from gpu_profiles.cluster.quantities import cpus, hub_bytes, hub_memory, thousandths
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.located import Map, Opaque, Path, Place, dig, find_opaque, locate, merged, place_of
+from gpu_profiles.phrases import did_you_mean, kind_of, nearest
+from gpu_profiles.profiles.manifest import NEWEST, PLACEMENT_TRAITS, Version, camel_case
+from gpu_profiles.readers import traits
+from gpu_profiles.readers.remarks import ERROR, Edit, Remark, setting
+
+OVERRIDE = "kubespawner_override"
+RAISES = "KubeSpawner raises an error at every spawn"
+_OWNER_KEYS = ("default", "description", "display_name", "profile_options", "slug")
+_DECIDING_PATHS: Sequence[Path] = (
+    *((name,) for name in PLACEMENT_TRAITS),
+    *(("extra_pod_config", field) for field in ("nodeSelector", "tolerations", "affinity")),
+    ("extra_container_config", "resources"),
+)
+_DROPPED = object()
+
+
+class Spawner(NamedTuple):
+    """The spawner that will apply the overrides."""
+
+    version: Version = NEWEST
+    is_subclass: bool = False  # so it may have settings that KubeSpawner lacks
+
+
+class Layer(NamedTuple):
+    actual: Mapping[str, Any]  # what takes effect
+    meant: Mapping[str, Any]  # with the slips corrected
+    slips: Sequence[Remark] = ()
+    raises: bool = False
+    opaque: Place | None = None  # a placeholder that has a say in placement
+
+
+def _memory_meant(value: Any) -> tuple[Any, bool]:
+    """What a memory size that JupyterHub rejects stands for, and whether that is beyond doubt."""
+    parts = re.fullmatch(r"\s*(\d{1,20}(?:\.\d+)?)\s*(?:([kmgt])(i?)(b?))?\s*", str(value), re.I | re.A)
+    if not parts or not isinstance(value, str):
+        return _DROPPED, False
+    if not parts[2]:
+        return int(float(parts[1])), float(parts[1]) >= 2**20  # a bare "16" hardly means 16 bytes
+    return f"{parts[1]}{parts[2].upper()}", True
+
+
+def _check_memory(key: str, value: Any, place: Place | None) -> tuple[Any, Remark | None]:
+    try:
+        size = hub_bytes(value)
+    except ValueError:
+        meant, sure = _memory_meant(value)
+        help = f"write `{meant}`; " if sure else "write a size such as `16G`; "
+        help += "JupyterHub takes K, M, G and T, and counts them in powers of 1024 as Ki, Mi, Gi and Ti are"
+        message = f"{_shown(value)} is not a memory size that JupyterHub accepts"
+        return meant if sure else _DROPPED, Remark(
+            "invalid-memory", message, place, help, note=RAISES, edits=setting(place, meant) if sure else ()
+        )
+    if 0 < size < 2**20:
+        help = f"a bare number counts bytes; write `{hub_memory(size * 2**30)}` for gigabytes"
+        return _DROPPED, Remark(
+            "invalid-memory", f"`{key}` is only {size} bytes", place, help, note="the server cannot run"
+        )
+    return value, None
+
+
+def _check_cpu(value: Any, place: Place | None) -> tuple[Any, Remark | None]:
+    if isinstance(value, (int, float)):
+        return value, None
+    message = f"{_shown(value)} is not a number of CPUs that JupyterHub accepts"
+    try:
+        meant = cpus(thousandths(value))
+    except ValueError:
+        return _DROPPED, Remark(
+            "invalid-cpu", message, place, "write a number, such as `0.5` or `4`", note=RAISES
+        )
+    help = f"write `{meant}`, without quotes"
+    return meant, Remark("invalid-cpu", message, place, help, note=RAISES, edits=setting(place, meant))
+
+
+def _shown(value: Any) -> str:
+    return f'"{value}"' if isinstance(value, str) else kind_of(value)
+
+
+def _wanted_kind(key: str, value: Any, version: Version) -> str | None:
+    """What the trait takes, if it is not this."""
+    if key in traits.DICTS:
+        return None if isinstance(value, dict) else "a map"
+    if key in traits.LISTS_OF_MAPS:
+        items = value.values() if isinstance(value, dict) and version >= (7, 0) else value
+        listlike = isinstance(value, list) or items is not value
+        deletable = (type(None),) if isinstance(value, dict) else ()
+        return (
+            None
+            if listlike and all(isinstance(item, (dict, Opaque, *deletable)) for item in items)
+            else "a list of maps"
+        )
+    if value is None:
+        return None
+    if key in traits.TEXTS:
+        return None if isinstance(value, str) else "text"
+    if key in traits.INTEGERS:
+        return None if isinstance(value, int) else "a whole number"
+    return "true or false" if key in traits.FLAGS and value not in (0, 1) else None
+
+
+def _check_kind(key: str, value: Any, place: Place | None, version: Version) -> tuple[Any, Remark | None]:
+    if not (wanted := _wanted_kind(key, value, version)):
+        return value, None
+    meant: Any = _DROPPED
+    if (
+        key in traits.INTEGERS
+        and isinstance(value, str)
+        and value.isascii()
+        and value.isdigit()
+        and len(value) < 19
+    ):
+        meant = int(value)
+    elif key in traits.FLAGS and truth(value) is not None:
+        meant = truth(value)
+    help = f"write {wanted}" + (", or remove the key" if value is None else "")
+    edits = [] if meant is _DROPPED else setting(place, meant)
+    if (
+        key in traits.LISTS_OF_MAPS
+        and isinstance(value, dict)
+        and value
+        and not any(isinstance(v, dict) for v in value.values())
+    ):
+        meant, help = [value], "put a `-` before the first key, to make a list of one"
+    message = f"`{place.key if place else key}` takes {wanted}, not {kind_of(value)}"
+    return meant, Remark("invalid-value", message, place, help, note=RAISES, edits=edits)
+
+
+def _unknown_fields(key: str, value: Any) -> Iterator[Remark]:
+    fields = traits.FIELDS[key]
+    for item in [value] if key in traits.DICTS else value.values() if isinstance(value, dict) else value:
+        for name in item if isinstance(item, dict) else ():
+            if camel_case(name) not in fields and not isinstance(name, Opaque):
+                message = f"`{name}` is not a field of `{key}`{did_you_mean(name, sorted(fields))}"
+                help = "use the name that the field has in the Kubernetes API"
+                yield Remark("invalid-value", message, place_of(item, name), help, note=RAISES, at_key=True)
+
+
+def _unknown_placeholders(value: Any, place: Place | None, known: frozenset[str]) -> Iterator[Remark]:
+    if isinstance(value, (dict, list)):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if isinstance(item, (dict, list)) or (isinstance(item, str) and ("{" in item or "}" in item)):
+                yield from _unknown_placeholders(item, place_of(value, key) or place, known)
+    elif isinstance(value, str) and not isinstance(value, Opaque):
+        rest = re.sub(
+            r"\{\{|\}\}|\{(\w+)(?:[!:.\[][^{}]*)?\}",
+            lambda m: "" if not m[1] or m[1] in known else m[0],
+            value,
+        )
+        if "{" in rest or "}" in rest:
+            name = re.search(r"\{(\w{1,40})\}", rest)
+            message = (
+                f"KubeSpawner has no placeholder `{name[0]}`"
+                if name
+                else "KubeSpawner reads these braces as a placeholder"
+            )
+            hint = did_you_mean(name[1], sorted(known)) if name else ""
+            help = "double the braces to keep them as text: `{{` and `}}`"
+            yield Remark("unknown-placeholder", message + hint, place, help, note=RAISES, at_key=True)
+
+
+def _check_value(key: str, value: Any, place: Place | None, spawner: Spawner) -> tuple[Any, list[Remark]]:
+    if isinstance(value, Opaque) or (value is None and (key in traits.MEMORY or key in traits.CPU)):
+        return value, []
+    if key in traits.MEMORY:
+        value, slip = _check_memory(key, value, place)
+    elif key in traits.CPU:
+        value, slip = _check_cpu(value, place)
+    else:
+        value, slip = _check_kind(key, value, place, spawner.version)
+    if slip:
+        return value, [slip]
+    slips = list(_unknown_fields(key, value)) if key in traits.FIELDS else []
+    if key in traits.FORMATTED:
+        slips += _unknown_placeholders(
+            value, place, traits.PLACEHOLDERS_7 if spawner.version >= (7, 0) else traits.PLACEHOLDERS_6
+        )
+    return value, slips
+
+
+def trait_meant(key: str) -> str | None:
+    """The trait that a key names in another spelling, such as camelCase."""
+    snake = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", key).lower()
+    return snake if snake in traits.ALL else None
+
+
+def _home_of(key: str, value: Any) -> Path | None:
+    """Where, inside an override, a key belongs that is no trait."""
+    if not isinstance(value, (dict, list)) and ("/" in key or "." in key):
+        return ("extra_resource_limits" if vendor_of(key) else "node_selector", key)
+    if re.fullmatch("[A-Z][A-Z0-9_]+", key) and not isinstance(value, (dict, list)):
+        return ("environment", key)
+    for trait in ("extra_pod_config", "extra_container_config"):
+        if camel_case(key) in traits.FIELDS[trait] - {
+            "name",
+            "os",
+            "env",
+            "resources",
+            "hostname",
+            "priority",
+        }:
+            return (trait, key)
+    return None
+
+
+def _unknown_key(
+    key: str, override: Mapping[str, Any], spawner: Spawner
+) -> tuple[Path | None, Remark | None]:
+    value, place = override[key], place_of(override, key)
+    inside = place.parent if place else None
+    raises = isinstance(value, dict) and spawner.version >= (5, 0)
+    effect = RAISES if raises else "KubeSpawner ignores it without a word"
+    remark = Remark("unknown-setting", "", place, note=effect, severity=ERROR if raises else "", at_key=True)
+    if trait := trait_meant(key):
+        edits = [Edit("rename", place, (), trait)] if place and trait not in override else []
+        return (trait,), remark._replace(
+            message=f"`{key}` is not a KubeSpawner setting", help=f"write `{trait}`", edits=edits
+        )
+    if key in _OWNER_KEYS:
+        owner = inside.parent if inside and inside.key == OVERRIDE else None
+        if owner and key in owner.value:
+            return None, remark._replace(
+                rule="misplaced-setting",
+                message=f"`{key}` has no effect inside `{OVERRIDE}`",
+                help="remove it: the key is also set where it belongs",
+            )
+        edits = [Edit("move", owner, (key,), place)] if owner else []
+        help = f"move it up, beside `{OVERRIDE}`"
+        return None, remark._replace(
+            rule="misplaced-setting",
+            message=f"`{key}` has no effect inside `{OVERRIDE}`",
+            help=help,
+            edits=edits,
+        )
+    if home := _home_of(key, value):
+        edits = [Edit("move", inside, home, place)] if inside and dig(override, *home) is None else []
+        message = f"`{key}` has no effect outside `{home[0]}`"
+        return home, remark._replace(
+            rule="misplaced-setting", message=message, help=f"move it under `{home[0]}:`", edits=edits
+        )
+    guess = nearest(key, sorted(traits.ALL), 0.8)
+    if spawner.is_subclass and not guess:
+        return None, None
+    help = f"did you mean `{guess}`?" if guess else "remove it, or use a setting from KubeSpawner's reference"
+    return (guess,) if guess else None, remark._replace(
+        message=f"`{key}` is not a KubeSpawner setting", help=help
+    )
+
+
+def with_entry(override: Mapping[str, Any], path: Path, value: Any, place: Place | None) -> Map:
+    for key in reversed(path):
+        value, inner = Map(), value
+        value.put(key, inner, place)
+    return merged(override, value, null_deletes=False)
+
+
+def read_override(override: Mapping[str, Any], spawner: Spawner) -> Layer:
+    actual, slips, strays, raises = Map(), [], [], False
+    for key, value in override.items():
+        place, trait = place_of(override, key), traits.ALIASES.get(key, key)
+        if trait in traits.ALL:
+            value, found = _check_value(trait, value, place, spawner)
+            if found:
+                slips += found
+                raises = True
+            if value is not _DROPPED:
+                actual.put(trait, value, place)
+        elif not isinstance(key, Opaque):
+            home, slip = _unknown_key(key, override, spawner)
+            if slip:
+                slips.append(slip)
+                raises = raises or slip.severity == ERROR
+            if home and dig(override, *home) is None:
+                strays.append((home, value, place))
+    meant: Mapping[str, Any] = actual
+    for home, value, place in strays:
+        meant = merged(
+            meant, read_override(with_entry({}, home, value, place), spawner).meant, null_deletes=False
+        )
+    return Layer(actual, meant, slips, raises, _deciding_placeholder(override))
+
+
+def _deciding_placeholder(override: Mapping[str, Any]) -> Place | None:
+    for key in override:
+        if isinstance(key, Opaque) or (
+            key in ("extra_pod_config", "extra_container_config") and isinstance(override[key], Opaque)
+        ):
+            return place_of(override, key)
+    for path in _DECIDING_PATHS:
+        if path[0] in override and (inner := find_opaque(dig(override, *path))) is not None:
+            return locate(override, *path, *inner)
+    return None

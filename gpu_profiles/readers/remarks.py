@@ -1,0 +1,42 @@
+"""Something to tell the owner of a file, and the edits that would settle it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+from gpu_profiles.located import Path, Place
+
+ERROR, WARNING, NOTE = "error", "warning", "note"
+
+
+class Edit(NamedTuple):
+    """A change to a file's data. `path` leads on from `place`; maps that it lacks are made."""
+
+    action: str  # set, append, rename (to `value`) or move (the entry at the place `value`)
+    place: Place
+    path: Path = ()
+    value: Any = None
+
+
+class Remark(NamedTuple):
+    rule: str
+    message: str
+    place: Place | None  # the value to change
+    help: str = ""
+    label: str = ""
+    related: Sequence[tuple[Place | None, str]] = ()
+    note: str = ""  # what users see
+    severity: str = ""  # the rule's own unless given
+    edits: Sequence[Edit] = ()
+    cause: Hashable = None  # remarks of one rule with the same cause become one finding; by default the place
+    profile: str = ""  # the one that it was found in
+    at_key: bool = False  # the key is at fault, not its value
+
+
+def setting(place: Place | None, value: Any, *path: Any) -> list[Edit]:
+    return [Edit("set", place, path, value)] if place else []
+
+
+def not_checked(what: str, place: Place | None, help: str = "") -> Remark:
+    return Remark("not-checked", f"not checked: {what}", place, help)

@@ -1,0 +1,99 @@
+"""A file's text, however it was encoded, and the lines and columns in it."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import sys
+from bisect import bisect_right
+from functools import cached_property
+
+MAX_BYTES = 16 * 2**20
+STDIN = "<stdin>"
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it starts with
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+class Unreadable(Exception):
+    """A file cannot be used at all. Lines and columns count from 1."""
+
+    def __init__(self, file: str, reason: str, position: tuple[int, int] | None = None) -> None:
+        where = f"{file}:{position[0]}:{position[1]}" if position else file
+        super().__init__(f"{where}: {reason}")
+        self.file = file
+        self.reason = reason
+        self.position = position
+
+
+class Source:
+    def __init__(self, name: str, text: str, encoding: str = "utf-8", mark: bytes = b"") -> None:
+        self.name = name
+        self.text = text
+        self.encoding = encoding
+        self.mark = mark  # the byte-order mark, if the file has one
+
+    @classmethod
+    def decode(cls, name: str, data: bytes) -> Source:
+        mark, encoding = next((pair for pair in _MARKS if data.startswith(pair[0])), (b"", ""))
+        if not encoding and b"\0" in data[:2]:
+            encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+        for attempt in [encoding] if encoding else ["utf-8", "cp1252"]:
+            try:
+                text = data[len(mark) :].decode(attempt)
+            except UnicodeError:
+                continue
+            if "\0" not in text:
+                return cls(name, text, attempt, mark)
+        raise Unreadable(name, "this is not a text file; save it as UTF-8")
+
+    @classmethod
+    def read(cls, path: str, most_bytes: int = MAX_BYTES) -> Source:
+        """A file, or standard input for `-`. Raises Unreadable."""
+        name = STDIN if path == "-" else path
+        try:
+            if path == "-":
+                data = sys.stdin.buffer.read(most_bytes + 1)
+            else:
+                with open(path, "rb") as file:
+                    data = file.read(most_bytes + 1)
+        except OSError as error:
+            raise Unreadable(name, (error.strerror or str(error)).lower()) from None
+        if len(data) > most_bytes:
+            raise Unreadable(name, f"larger than the limit of {most_bytes // 2**20} MiB")
+        return cls.decode(name, data)
+
+    def with_text(self, text: str) -> Source:
+        return Source(self.name, text, self.encoding, self.mark)
+
+    def encode(self) -> bytes:
+        return self.mark + self.text.encode(self.encoding)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(r"\r\n?|\n", self.text))]
+
+    @cached_property
+    def newline(self) -> str:
+        first = re.search(r"\r\n?|\n", self.text)
+        return first[0] if first else "\n"
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def line_span(self, offset: int) -> tuple[int, int]:
+        """Where the line at an offset starts, and where it ends before its line break."""
+        starts = self._line_starts
+        line = bisect_right(starts, offset)
+        if line == len(starts):
+            return starts[-1], len(self.text)
+        return starts[line - 1], starts[line] - (2 if self.text.endswith("\r\n", 0, starts[line]) else 1)
+
+    def unreadable(self, reason: str, offset: int | None = None) -> Unreadable:
+        return Unreadable(self.name, reason, None if offset is None else self.position(offset))
