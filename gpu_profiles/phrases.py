@@ -28,9 +28,7 @@ def kind_of(value: Any) -> str:
         (dict, "a map"),
         (list, "a list"),
     )
-    return next(
-        (name for types, name in kinds if isinstance(value, types)), "null" if value is None else "code"
-    )
+    return next((name for types, name in kinds if isinstance(value, types)), "null" if value is None else "code")
 
 
 def nearest(word: Any, candidates: Iterable[str], cutoff: float = 0.7) -> str | None:

@@ -12,9 +12,7 @@ _CODES = {"bold": "1", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue":
 def printable(text: str) -> str:
     """Text on one line, with escapes and CI runners' commands disarmed."""
     if not text.isprintable():
-        text = "".join(
-            each if each.isprintable() else each.encode("unicode_escape").decode() for each in text
-        )
+        text = "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
     # Runners take `##[` and `##vso[` for a command anywhere in a line.
     return text.replace("##[", "## [").replace("##vso[", "## vso[")
 
@@ -35,9 +33,7 @@ class Palette:
     def of(cls, stream: TextIO) -> Palette:
         if os.environ.get("NO_COLOR"):
             return cls(False)
-        return cls(
-            bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb")
-        )
+        return cls(bool(os.environ.get("FORCE_COLOR")) or (stream.isatty() and os.environ.get("TERM") != "dumb"))
 
     def __call__(self, text: str, style: str) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self.enabled else text
@@ -46,8 +42,5 @@ class Palette:
 def table(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(width, column)) for column in zip(*cells)]
-    lines = (
-        "  ".join(cell + " " * (size - width(cell)) for cell, size in zip(row, widths)).rstrip()
-        for row in cells
-    )
+    lines = ("  ".join(cell + " " * (size - width(cell)) for cell, size in zip(row, widths)).rstrip() for row in cells)
     return "".join(f"{line.replace('::', ': :', 1) if line.startswith('::') else line}\n" for line in lines)

@@ -19,6 +19,10 @@ COMMANDS = {
     "show": "list each profile, what it asks for and where it lands",
     "explain": "say what a rule means, with a wrong and a right example",
     "instances": "look up instance types in the catalog",
+    "nodes": "print the node groups of any source, or Terraform that makes them",
+    "generate": "write plain profiles that need nothing installed",
+    "bundle": "write Helm values that put the spawner into a stock hub image",
+    "doctor": "inside a server: check that the GPU works, and say why not",
     "demo": "run a real hub on a local control plane with simulated GPUs",
 }
 
@@ -66,11 +70,7 @@ def _overview() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str]) -> int:
-    name = (
-        arguments[0]
-        if arguments and arguments[0] in COMMANDS
-        else _overview().parse_args(arguments[:1]).command
-    )
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else _overview().parse_args(arguments[:1]).command
     options = command_parser(name).parse_intermixed_args(arguments[1:])
     try:
         status: int = options.run(options)

@@ -30,6 +30,4 @@ def save(before: Source, after: Source) -> None:
         try:
             write_atomically(after)
         except OSError as error:
-            raise CannotRun(
-                f"{before.name}: cannot write: {(error.strerror or str(error)).lower()}"
-            ) from None
+            raise CannotRun(f"{before.name}: cannot write: {(error.strerror or str(error)).lower()}") from None

@@ -52,9 +52,7 @@ def _text(rule: Rule) -> str:
     examples = {f"{version.capitalize()}:": rule.example.version(version) for version in ("wrong", "right")}
     if rule.example.with_nodes:
         examples["Both with these node groups:"] = EXAMPLE_NODES
-    return "\n\n".join(
-        [*parts, *(f"{title}\n\n{indent(text, '    ').rstrip()}" for title, text in examples.items())]
-    )
+    return "\n\n".join([*parts, *(f"{title}\n\n{indent(text, '    ').rstrip()}" for title, text in examples.items())])
 
 
 def main(options: Namespace) -> int:
@@ -62,9 +60,7 @@ def main(options: Namespace) -> int:
         raise CannotRun(no_such_rule(options.rule))
     if options.format == "json":
         print(
-            json.dumps(
-                _record(RULES[options.rule]) if options.rule else list(map(_record, RULES.values())), indent=2
-            )
+            json.dumps(_record(RULES[options.rule]) if options.rule else list(map(_record, RULES.values())), indent=2)
         )
     elif options.rule:
         print(_text(RULES[options.rule]))

@@ -17,7 +17,9 @@ def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> Non
         "files",
         nargs="*",
         metavar="FILE",
-        help=f"a Nebari config, Helm values or node groups{', each on its own' if several else ''}; - for standard input",
+        help=(
+            f"a Nebari config, Helm values or node groups{', each on its own' if several else ''}; - for standard input"
+        ),
     )
     parser.add_argument(
         "-f",
@@ -39,9 +41,7 @@ def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> Non
         action="store_true",
         help="the cluster has more nodes than those declared; `complete: false` in a node file says the same",
     )
-    parser.add_argument(
-        "--config", metavar="FILE", help=f"settings for the linter (default: the nearest {FILE_NAME})"
-    )
+    parser.add_argument("--config", metavar="FILE", help=f"settings for the linter (default: the nearest {FILE_NAME})")
 
 
 def config_for(options: Namespace) -> Config:

@@ -58,7 +58,10 @@ def _row(instance: Instance) -> tuple[object, ...]:
             f"{count} × {VENDORS[found.vendor].title} {found.model}",
             f"{found.memory_gb or '?'} GB",
         )
-    offered = f"{allocatable.millicores(instance).estimate / 1000:g} CPUs, {size_text(allocatable.memory_mib(instance).estimate * MIB)}"
+    offered = (
+        f"{allocatable.millicores(instance).estimate / 1000:g} CPUs, "
+        f"{size_text(allocatable.memory_mib(instance).estimate * MIB)}"
+    )
     return (
         instance.name,
         instance.provider,
@@ -83,20 +86,13 @@ def main(options: Namespace) -> int:
     unknown = [name for name, instance in named.items() if instance is None]
     for index, name in enumerate(unknown):
         guesses = nearest_names(name, options.provider) if index < _MOST_SUGGESTIONS else ()
-        complain(
-            f"unknown instance type {name}" + (f"; did you mean {listed(guesses, 'or')}?" if guesses else "")
-        )
+        complain(f"unknown instance type {name}" + (f"; did you mean {listed(guesses, 'or')}?" if guesses else ""))
     found = list(filter(None, named.values())) if named else list_instances(options.provider, **filters)
     if options.format == "json":
         print(json.dumps(list(map(_record, found)), indent=2))
     elif found:
         print(table([_HEADINGS, *map(_row, found)]), end="")
     elif not named:
-        models = sorted(
-            {str(each.accelerator.model) for each in list_instances(options.provider) if each.accelerator}
-        )
-        complain(
-            "no instance type matches"
-            + (f"; the models are {listed(models, most=99)}" if options.model else "")
-        )
+        models = sorted({str(each.accelerator.model) for each in list_instances(options.provider) if each.accelerator})
+        complain("no instance type matches" + (f"; the models are {listed(models, most=99)}" if options.model else ""))
     return FOUND_ERRORS if unknown else CLEAN

@@ -38,9 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="RULE",
         help="turn rules off; repeatable, or with commas",
     )
-    parser.add_argument(
-        "--enable", action="append", default=[], metavar="RULE", help="turn optional rules on"
-    )
+    parser.add_argument("--enable", action="append", default=[], metavar="RULE", help="turn optional rules on")
     fixing = parser.add_mutually_exclusive_group()
     fixing.add_argument("--fix", action="store_true", help="correct the faults that have one right answer")
     fixing.add_argument(
@@ -50,8 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _enabled_rules(options: Namespace, config: Config) -> frozenset[str]:
     enable, ignore = (
-        {name.strip() for names in given for name in names.split(",")}
-        for given in (options.enable, options.ignore)
+        {name.strip() for names in given for name in names.split(",")} for given in (options.enable, options.ignore)
     )
     for name in sorted((enable | ignore) - set(RULES)):
         raise CannotRun(no_such_rule(name))
@@ -111,7 +108,5 @@ def main(options: Namespace) -> int:
         else sys.stdout
     )
     reporter = import_module(f"gpu_profiles.lint.reporters.{options.format}")
-    stream.write(
-        reporter.render(result, Palette.of(stream)) if options.format == "text" else reporter.render(result)
-    )
+    stream.write(reporter.render(result, Palette.of(stream)) if options.format == "text" else reporter.render(result))
     return _status(result, options.strict or config.strict)

@@ -45,9 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _per_node(outcome: Outcome) -> dict[str, int | None]:
     actual = outcome.server.actual
     return {
-        each.group.name: min(
-            filter(None, (servers_per_node(actual.demand, node) for node in each.nodes)), default=None
-        )
+        each.group.name: min(filter(None, (servers_per_node(actual.demand, node) for node in each.nodes)), default=None)
         for each in actual.placement.landings
         if each.group.name in outcome.group_names
     }
@@ -93,12 +91,11 @@ def _chosen(survey: Survey, name: str, picks: Sequence[str]) -> Outcome:
     )
     if profile is None:
         raise CannotRun(
-            f"there is no profile {name!r}; there are {listed((repr(each.name) for each in profiles), most=20) or 'none'}"
+            f"there is no profile {name!r}; "
+            f"there are {listed((repr(each.name) for each in profiles), most=20) or 'none'}"
         )
     choices = {option.key: option.default for option in profile.options}
-    offered = {
-        f"{option.key}={choice.key}": choice for option in profile.options for choice in option.choices
-    }
+    offered = {f"{option.key}={choice.key}": choice for option in profile.options for choice in option.choices}
     for pick in picks:
         if pick not in offered:
             raise CannotRun(f"{profile} has no choice {pick!r}; it has {listed(offered, most=20) or 'none'}")
@@ -126,9 +123,7 @@ def _details(survey: Survey, outcome: Outcome) -> dict[str, Any]:
             *(f"it {each.reason}" for each in server.rejections),
         ],
         "obstacles": {
-            each.group.name: [obstacle.reason for obstacle in each.obstacles]
-            for each in fits
-            if each.obstacles
+            each.group.name: [obstacle.reason for obstacle in each.obstacles] for each in fits if each.obstacles
         },
         "pod": {"spec": _without_secrets(plain(server.actual.spec))},
     }
@@ -141,9 +136,7 @@ def main(options: Namespace) -> int:
     outcomes = [_chosen(survey, options.profile, options.choice)] if options.profile else survey.outcomes
     details = _details(survey, outcomes[0]) if options.profile else {}
     if not survey.hub.profiles:
-        raise CannotRun(
-            "this file has node groups, but no hub; give the hub's values, and this file with --nodes"
-        )
+        raise CannotRun("this file has node groups, but no hub; give the hub's values, and this file with --nodes")
     if not survey.hub.cluster.groups:
         complain("no node groups are known; supply them with --nodes FILE")
     if options.format == "json":

@@ -46,9 +46,7 @@ def _resources(resources: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
             elif number < 0:
                 yield Rejection("invalid", f"asks for a negative amount of {name}", here)
             elif number % 1000 and is_extended_resource(name):
-                yield Rejection(
-                    "fraction", f"asks for {number / 1000:g} {name}, but devices come only whole", here
-                )
+                yield Rejection("fraction", f"asks for {number / 1000:g} {name}, but devices come only whole", here)
                 return
             else:
                 readable[name] = amount(name, quantity or 0)
@@ -56,9 +54,7 @@ def _resources(resources: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
         here, there, limit = (*path, "requests", name), (*path, "limits", name), amounts["limits"].get(name)
         exact = is_extended_resource(name) or name.startswith("hugepages-")
         if limit is None and exact and name not in mapping(resources.get("limits")):
-            yield Rejection(
-                "no-limit", f"is guaranteed {describe(name, request)}, but has no limit for it", here
-            )
+            yield Rejection("no-limit", f"is guaranteed {describe(name, request)}, but has no limit for it", here)
         elif limit is not None and (request > limit or (exact and request != limit)):
             reason = f"is guaranteed {describe(name, request)}, but its limit is {figure(name, limit)}"
             yield Rejection("above-limit", reason, here, there)
@@ -76,9 +72,7 @@ def _label(key: Any, value: Any, what: str, path: Path) -> Iterator[Rejection]:
     if not is_qualified_name(str(key)):
         yield Rejection("invalid", f"has {what} `{key}`, which is not a valid label name", path)
     elif isinstance(value, str) and not is_label_value(value):
-        yield Rejection(
-            "invalid", f"gives {what} `{key}` the value `{value}`; a value has {LABEL_VALUE_RULE}", path
-        )
+        yield Rejection("invalid", f"gives {what} `{key}` the value `{value}`; a value has {LABEL_VALUE_RULE}", path)
 
 
 def _toleration(toleration: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
@@ -114,9 +108,7 @@ def _expression(expression: Any, path: Path) -> Iterator[Rejection]:
     least, most = {"In": (1, 10**6), "NotIn": (1, 10**6), "Gt": (1, 1), "Lt": (1, 1)}.get(operator, (0, 0))
     if (values is not None and not isinstance(values, list)) or not least <= len(values or ()) <= most:
         wanted = "no values" if not most else "a list of one value" if most == 1 else "a list of values"
-        yield Rejection(
-            "invalid", f"has an affinity whose operator `{operator}` takes {wanted}", (*path, "values")
-        )
+        yield Rejection("invalid", f"has an affinity whose operator `{operator}` takes {wanted}", (*path, "values"))
     for index, value in enumerate(sequence(values) or [None]):
         yield from _label(key or "", value, "the affinity", (*path, "values", index))
 
@@ -129,9 +121,7 @@ def _volumes(spec: Mapping[str, Any], names: set[str]) -> Iterator[Rejection]:
         if name in names:
             yield Rejection("invalid", f"has two volumes named `{name}`", path)
         elif "{" not in name and not isinstance(volume.get("name"), Opaque) and not is_dns_label(name):
-            yield Rejection(
-                "invalid", f"has a volume named `{name}`; use lower-case letters, digits and `-`", path
-            )
+            yield Rejection("invalid", f"has a volume named `{name}`; use lower-case letters, digits and `-`", path)
         names.add(name)
         size = dig(volume, "emptyDir", "sizeLimit")
         try:

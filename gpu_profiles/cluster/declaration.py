@@ -17,7 +17,7 @@ from gpu_profiles.located import Opaque, Place, locate
 
 CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
 GROUP_KEYS = (
-    *("instance", "machine", "accelerator", "guest_accelerators", "allocatable", "daemonsets", "sharing"),
+    *("instance", "machine", "accelerator", "guest_accelerators", "allocatable", "daemonsets", "sharing", "efa"),
     *("min_nodes", "max_nodes", "labels", "implied_labels", "taints", "spot", "picks_machine"),
     *("profile", "driver_capabilities", "runtime_class"),
 )

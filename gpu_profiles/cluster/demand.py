@@ -89,9 +89,7 @@ def pod_requests(spec: Mapping[str, Any]) -> dict[str, int]:
 def _term(term: Any) -> list[Requirement]:
     expressions = [*sequence(dig(term, "matchExpressions")), *sequence(dig(term, "matchFields"))]
     return [
-        Requirement(
-            str(dig(each, "key")), str(dig(each, "operator")), tuple(map(str, sequence(dig(each, "values"))))
-        )
+        Requirement(str(dig(each, "key")), str(dig(each, "operator")), tuple(map(str, sequence(dig(each, "values")))))
         for each in expressions
     ]
 
@@ -99,10 +97,7 @@ def _term(term: Any) -> list[Requirement]:
 def demand_of(spec: Mapping[str, Any]) -> Demand:
     return Demand(
         pod_requests(spec),
-        {
-            str(key): "" if value is None else str(value)
-            for key, value in mapping(spec.get("nodeSelector")).items()
-        },
+        {str(key): "" if value is None else str(value) for key, value in mapping(spec.get("nodeSelector")).items()},
         [_term(term) for term in sequence(dig(spec, *REQUIRED_TERMS))],
         [toleration for toleration in sequence(spec.get("tolerations")) if isinstance(toleration, dict)],
     )

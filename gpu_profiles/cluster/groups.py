@@ -125,9 +125,5 @@ class Cluster:
 
     def shortlist(self, selector: Mapping[str, str]) -> Sequence[NodeGroup]:
         """Every group that a selector can match, and as few others as an index can tell."""
-        lists = [
-            self._by_label.get(pair, [])
-            for pair in selector.items()
-            if not pair[0].startswith(self._unlisted)
-        ]
+        lists = [self._by_label.get(pair, []) for pair in selector.items() if not pair[0].startswith(self._unlisted)]
         return min(lists, key=len, default=self.groups)

@@ -73,9 +73,7 @@ def automatic_labels(
     return labels
 
 
-def _gke_labels(
-    instance: Instance, accelerator: Accelerator | None, sharing: Sharing | None
-) -> dict[str, str | None]:
+def _gke_labels(instance: Instance, accelerator: Accelerator | None, sharing: Sharing | None) -> dict[str, str | None]:
     from gpu_profiles.hardware import gcp
 
     labels: dict[str, str | None] = {"cloud.google.com/machine-family": gcp.series_of(instance.name)}

@@ -8,7 +8,7 @@ from gpu_profiles.cluster import labels as cloud
 from gpu_profiles.cluster.fields import Field
 from gpu_profiles.cluster.groups import DAEMONSET_PODS, NodeType, Offer
 from gpu_profiles.cluster.quantities import MIB
-from gpu_profiles.hardware import allocatable
+from gpu_profiles.hardware import allocatable, efa
 from gpu_profiles.hardware.allocatable import Allowance, Range
 from gpu_profiles.hardware.catalog import PROVIDERS, find_instance
 from gpu_profiles.hardware.instance import Accelerator, Instance
@@ -20,9 +20,7 @@ _MODES = ("time_slicing", "mps", "mig")
 
 def instance_names(field: Field) -> list[str]:
     items = field.items() if isinstance(field.value, (list, tuple)) else [field] if field else []
-    return list(
-        dict.fromkeys(name.strip() for item in items for name in item.text().split(",") if name.strip())
-    )
+    return list(dict.fromkeys(name.strip() for item in items for name in item.text().split(",") if name.strip()))
 
 
 def read_sharing(field: Field) -> Sharing | None:
@@ -39,15 +37,11 @@ def read_sharing(field: Field) -> Sharing | None:
     layout = {name: count.whole(least=1) for name, count in field["mig"].entries()}
     for name in layout:
         compute, dot, memory = name.removesuffix("+me").removesuffix("gb").partition("g.")
-        if not (
-            dot and f"{compute}{memory}".isascii() and compute.isdigit() and memory.isdigit() and int(compute)
-        ):
+        if not (dot and f"{compute}{memory}".isascii() and compute.isdigit() and memory.isdigit() and int(compute)):
             raise field["mig"][name].invalid("is not a MIG profile, such as 1g.5gb")
     if not layout:
         raise field["mig"].invalid("needs a count for at least one MIG profile, such as {1g.5gb: 7}")
-    return Sharing(
-        "mig", layout=layout, single=field["strategy"].choice(("mixed", "single"), "mixed") == "single"
-    )
+    return Sharing("mig", layout=layout, single=field["strategy"].choice(("mixed", "single"), "mixed") == "single")
 
 
 def read_daemonsets(field: Field, default: Allowance) -> Allowance:
@@ -67,9 +61,7 @@ def _instance(group: Field, name: str | None, provider: str) -> Instance | None:
     return base._replace(
         provider=provider,
         vcpus=machine["vcpus"].whole(least=1, default=base.vcpus or None),
-        memory_mib=base.memory_mib
-        if known and not machine["memory"]
-        else machine["memory"].quantity("memory") // MIB,
+        memory_mib=base.memory_mib if known and not machine["memory"] else machine["memory"].quantity("memory") // MIB,
         arch=machine["arch"].choice(("amd64", "arm64"), base.arch),
         max_pods=machine["max_pods"].whole(least=1) if machine["max_pods"] else base.max_pods,
         efa_interfaces=machine["efa_interfaces"].whole(default=base.efa_interfaces),
@@ -132,6 +124,18 @@ def _estimated(figures: Range, nominal: int, daemonsets: int, unit: int = 1) -> 
     return Offer(max(0, low - taken), max(0, estimate - taken), high, max(high, nominal * unit - 1), estimate)
 
 
+def _with_efa(field: Field, instance: Instance, memory: Offer) -> dict[str, Offer]:
+    if not instance.efa_interfaces:
+        raise field.invalid(f"{instance.name} has no EFA interface")
+    pages = efa.HUGE_PAGES_SET_ASIDE_MIB * MIB
+    # Some machine images set more aside, so a larger request is not sure to fail.
+    return {
+        efa.RESOURCE: Offer.exactly(instance.efa_interfaces),
+        efa.HUGE_PAGES: Offer.exactly(pages)._replace(high=memory.high, ceiling=memory.ceiling),
+        "memory": Offer(*(max(0, figure - pages) for figure in memory))._replace(ceiling=memory.ceiling),
+    }
+
+
 def read_node_type(
     group: Field,
     name: str | None,
@@ -162,6 +166,8 @@ def read_node_type(
         offers["memory"] = _estimated(memory, instance.memory_mib, daemonsets.memory_mib, MIB)
         if instance.max_pods:
             offers["pods"] = Offer.exactly(instance.max_pods, min(DAEMONSET_PODS, instance.max_pods - 1))
+    if group["efa"].flag() and instance:
+        offers.update(_with_efa(group["efa"], instance, offers["memory"]))
     if accelerator and not declares_devices:
         offers.update({key: Offer.exactly(n) for key, n in device_resources(accelerator, sharing).items()})
     taken = {"cpu": daemonsets.millicores, "memory": daemonsets.memory_mib * MIB, "pods": DAEMONSET_PODS}

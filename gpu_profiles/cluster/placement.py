@@ -11,6 +11,7 @@ from gpu_profiles.cluster.names import is_extended_resource
 from gpu_profiles.cluster.quantities import GIB, describe, figure
 from gpu_profiles.cluster.selection import admits, meets, selected_groups
 from gpu_profiles.cluster.taints import Taint
+from gpu_profiles.hardware import efa
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.phrases import listed
 
@@ -80,6 +81,8 @@ def _resource_obstacle(resource: str, wanted: int, group: NodeGroup, node: NodeT
             CERTAIN,
             f"{asks}, but the {nodes} have 0" + (f"; their device is {other}" if other else ""),
         )
+    elif resource == efa.RESOURCE and node.instance and wanted > node.instance.efa_interfaces:
+        level, reason = CERTAIN, f"{asks}, but the {nodes} have at most {node.instance.efa_interfaces}"
     else:
         level, reason = UNKNOWN, f"{asks}, and nothing says how much the {nodes} offer"
     return Obstacle("resource", level, reason, node, resource=resource)
@@ -88,9 +91,7 @@ def _resource_obstacle(resource: str, wanted: int, group: NodeGroup, node: NodeT
 def _selector_obstacle(demand: Demand, group: NodeGroup, node: NodeType, answer: bool | None) -> Obstacle:
     unmet = listed(f"`{each}`" for each in demand.requirements if meets(node, each) is answer)
     if not unmet:
-        terms = [
-            " and ".join(f"`{each}`" for each in term if meets(node, each) is answer) for term in demand.terms
-        ]
+        terms = [" and ".join(f"`{each}`" for each in term if meets(node, each) is answer) for term in demand.terms]
         unmet = listed(filter(None, terms), "or") or "an empty affinity term"
     if answer is None:
         reason = f"needs {unmet}, and nothing says whether the nodes of {group.name} have that"
@@ -103,9 +104,7 @@ def _taint_obstacles(demand: Demand, group: NodeGroup, node: NodeType) -> Iterat
         if not taint.blocks or taint.tolerated_by(demand.tolerations):
             continue
         # ExtendedResourceToleration: on in EKS, GKE and AKS, and off by default elsewhere.
-        automatic = (
-            taint.effect == "NoSchedule" and taint.key in demand.requests and is_extended_resource(taint.key)
-        )
+        automatic = taint.effect == "NoSchedule" and taint.key in demand.requests and is_extended_resource(taint.key)
         if not automatic or group.provider == "other":
             reason = f"does not tolerate the taint `{taint}` of {group.name}"
             yield Obstacle("taint", LIKELY if automatic else CERTAIN, reason, node, taint=taint)
@@ -132,9 +131,7 @@ def _level(obstacles: Sequence[Obstacle]) -> int:
 
 def fit(demand: Demand, group: NodeGroup) -> Fit:
     answers = [(node, admits(demand, node)) for node in group.node_types]
-    tried = [
-        (node, [*_obstacles(demand, group, node, answer)]) for node, answer in answers if answer is not False
-    ]
+    tried = [(node, [*_obstacles(demand, group, node, answer)]) for node, answer in answers if answer is not False]
     if not tried:
         return Fit(group, CERTAIN, [_selector_obstacle(demand, group, group.node_types[0], False)], [])
     tried.sort(key=lambda trial: (_level(trial[1]), len(trial[1])))

@@ -13,9 +13,7 @@ from gpu_profiles.phrases import counted
 MIB = 2**20
 GIB = 2**30
 
-_QUANTITY = re.compile(
-    r"([+-]?)(\d{0,30})(?:\.(\d{0,30}))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?", re.A
-)
+_QUANTITY = re.compile(r"([+-]?)(\d{0,30})(?:\.(\d{0,30}))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d{1,2}))?", re.A)
 _POWER_OF_TEN = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 
 

@@ -56,7 +56,5 @@ def pinned_groups(demand: Demand, cluster: Cluster, inherited: Demand | None = N
         known = {node.labels.get(requirement.key) for group in groups for node in group.node_types}
         return known.issuperset(requirement.values)
 
-    named = any(map(names_declared_nodes, own)) or (
-        terms and all(any(map(names_declared_nodes, t)) for t in terms)
-    )
+    named = any(map(names_declared_nodes, own)) or (terms and all(any(map(names_declared_nodes, t)) for t in terms))
     return groups if named else []

@@ -91,10 +91,7 @@ _G2_GPUS = {4: 1, 8: 1, 12: 1, 16: 1, 24: 2, 32: 1, 48: 4, 96: 8}
 # name: (vCPUs, GiB, accelerator type, count)
 _WITH_GPUS: dict[str, tuple[int, int, str, float]] = {
     **{f"g2-standard-{n}": (n, 4 * n, "nvidia-l4", gpus) for n, gpus in _G2_GPUS.items()},
-    **{
-        f"g4-standard-{n}": (n, n * 15 // 4, "nvidia-rtx-pro-6000", n / 48)
-        for n in (6, 12, 24, 48, 96, 192, 384)
-    },
+    **{f"g4-standard-{n}": (n, n * 15 // 4, "nvidia-rtx-pro-6000", n / 48) for n in (6, 12, 24, 48, 96, 192, 384)},
     **{f"a2-highgpu-{n}g": (12 * n, 85 * n, "nvidia-tesla-a100", n) for n in (1, 2, 4, 8)},
     "a2-megagpu-16g": (96, 1360, "nvidia-tesla-a100", 16),
     **{f"a2-ultragpu-{n}g": (12 * n, 170 * n, "nvidia-a100-80gb", n) for n in (1, 2, 4, 8)},
@@ -106,9 +103,7 @@ _WITH_GPUS: dict[str, tuple[int, int, str, float]] = {
     "a4x-highgpu-4g": (140, 884, "nvidia-gb200", 4),
     "a4x-maxgpu-4g-metal": (144, 960, "nvidia-gb300", 4),
 }
-_WITH_GPUS.update(
-    {f"{name}-nolssd": row for name, row in _WITH_GPUS.items() if re.match("(a2-ultra|a3|a4).*g$", name)}
-)
+_WITH_GPUS.update({f"{name}-nolssd": row for name, row in _WITH_GPUS.items() if re.match("(a2-ultra|a3|a4).*g$", name)})
 
 # name: (vCPUs, GiB, device)
 _WITH_TPUS = {
@@ -148,9 +143,7 @@ def _instance(name: str, vcpus: int, gib: float, accelerator: Accelerator | None
 
 def _accelerator(kind: str, count: float) -> Accelerator:
     gpu = GPUS[kind]
-    return Accelerator(
-        "nvidia", gpu.model, count, gpu.memory_gib and int(gpu.memory_gib * 1024 * min(count, 1))
-    )
+    return Accelerator("nvidia", gpu.model, count, gpu.memory_gib and int(gpu.memory_gib * 1024 * min(count, 1)))
 
 
 def _series(series: str) -> Iterator[Instance]:
@@ -178,9 +171,7 @@ def _custom(name: str) -> Instance | None:
         return None
     if series != "g2":
         return _instance(name, vcpus, gib)
-    return (
-        _instance(name, vcpus, gib, _accelerator("nvidia-l4", _G2_GPUS[vcpus])) if vcpus in _G2_GPUS else None
-    )
+    return _instance(name, vcpus, gib, _accelerator("nvidia-l4", _G2_GPUS[vcpus])) if vcpus in _G2_GPUS else None
 
 
 def find(name: str) -> Instance | None:
@@ -195,9 +186,7 @@ def find(name: str) -> Instance | None:
     if "custom" in name:
         return _custom(name)
     series = name.partition("-")[0]
-    return (
-        next((found for found in _series(series) if found.name == name), None) if series in _SERIES else None
-    )
+    return next((found for found in _series(series) if found.name == name), None) if series in _SERIES else None
 
 
 def instances() -> Iterator[Instance]:
@@ -236,21 +225,15 @@ def attach(instance: Instance | None, kind: str, count: int) -> Accelerator | No
         return built_in
     if limits is None:
         example = next(name for name, row in _WITH_GPUS.items() if row[2] == kind and row[3] >= 1)
-        raise ValueError(
-            f"{kind} comes only with its own machine types, such as {example}, not {instance.name}"
-        )
+        raise ValueError(f"{kind} comes only with its own machine types, such as {example}, not {instance.name}")
     if series_of(instance.name) != "n1":
-        raise ValueError(
-            f"{kind} attaches only to N1 machines, such as n1-standard-8, not to {instance.name}"
-        )
+        raise ValueError(f"{kind} attaches only to N1 machines, such as n1-standard-8, not to {instance.name}")
     if count not in limits:
         raise ValueError(f"{kind} attaches in counts of {', '.join(map(str, limits))}, not {count}")
     vcpus = limits[count]
     most_mib = vcpus * 6656  # as much as n1-highmem has
     if instance.vcpus > vcpus:
-        raise ValueError(
-            f"{count} × {kind} allows at most {vcpus} vCPUs, but {instance.name} has {instance.vcpus}"
-        )
+        raise ValueError(f"{count} × {kind} allows at most {vcpus} vCPUs, but {instance.name} has {instance.vcpus}")
     if instance.memory_mib > most_mib:
         has = f"{instance.name} has {instance.memory_mib / 1024:g}"
         raise ValueError(f"{count} × {kind} allows at most {most_mib // 1024} GiB, but {has}")

@@ -66,9 +66,7 @@ def check_layout(accelerator: Accelerator, layout: Mapping[str, int]) -> None:
     if shapes is None:
         return
     if not shapes:
-        raise ValueError(
-            f"{'a fraction of a GPU' if accelerator.count < 1 else model} has no MIG; use time_slicing"
-        )
+        raise ValueError(f"{'a fraction of a GPU' if accelerator.count < 1 else model} has no MIG; use time_slicing")
     for name, count in layout.items():
         if name not in shapes:
             raise ValueError(f"this {model} has no MIG profile {name}; it has {', '.join(shapes)}")

@@ -33,9 +33,7 @@ def check_sharing(accelerator: Accelerator, sharing: Sharing) -> None:
         from gpu_profiles.hardware.mig import check_layout
 
         if sharing.single and len(sharing.layout) > 1:
-            raise ValueError(
-                f"the single strategy takes one MIG profile, not {len(sharing.layout)}; use mixed"
-            )
+            raise ValueError(f"the single strategy takes one MIG profile, not {len(sharing.layout)}; use mixed")
         check_layout(accelerator, sharing.layout)
 
 

@@ -45,9 +45,7 @@ def vendor_of(resource: str) -> Vendor | None:
     """The vendor whose devices a Kubernetes resource name stands for."""
     if "/" in resource:
         for vendor in VENDORS.values():
-            if resource in (vendor.resource, vendor.core_resource) or resource.startswith(
-                vendor.other_resources
-            ):
+            if resource in (vendor.resource, vendor.core_resource) or resource.startswith(vendor.other_resources):
                 return vendor
     return None
 

@@ -34,6 +34,4 @@ def configure(c: Any) -> None:
     elif current is KubeSpawner:
         c.JupyterHub.spawner_class = GPUSpawner
     else:
-        c.JupyterHub.spawner_class = type(
-            f"GPU{current.__name__}", (GPUSpawner, current), {"__module__": __name__}
-        )
+        c.JupyterHub.spawner_class = type(f"GPU{current.__name__}", (GPUSpawner, current), {"__module__": __name__})

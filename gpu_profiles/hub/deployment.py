@@ -53,9 +53,7 @@ class Deployment:
         return generate_profiles(self.settings, self.base)
 
     def predict(self, spec: Mapping[str, Any], group_name: Any = None, *, add: bool = True) -> Prediction:
-        return predict(
-            spec, self.settings.cluster, self.inherited, self.settings if add else None, group_name
-        )
+        return predict(spec, self.settings.cluster, self.inherited, self.settings if add else None, group_name)
 
     def predict_profile(self, *overrides: Any) -> Prediction | None:
         """The fate of a profile with some choices made; None if code decides part of it."""

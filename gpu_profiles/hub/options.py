@@ -80,9 +80,17 @@ class GPUOptions(LoggingConfigurable):
         CUDA images set it to `all`, which shows them the GPUs of everyone else on the node.
         """,
     )
+    describe_gpus = _option(
+        _DEFAULTS.describe_gpus,
+        """Tell an accelerator server what it holds: `GPUS_PER_NODE`, and `GPU_PROFILES_*` for `doctor`.""",
+    )
+    prevent_eviction = _option(
+        _DEFAULTS.prevent_eviction,
+        """Annotate accelerator pods with `karpenter.sh/do-not-disrupt`, so that Karpenter does not evict them.""",
+    )
     shared_memory = _option(
         _DEFAULTS.shared_memory,
-        """The size of /dev/shm on accelerator pods: a part of the pod's memory, a size such as `8Gi`, or false.""",
+        """The size of /dev/shm on accelerator pods: a part of their memory, a size such as `8Gi`, or false.""",
     )
     driver_capabilities = _option(
         _DEFAULTS.driver_capabilities,

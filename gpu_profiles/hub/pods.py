@@ -59,6 +59,8 @@ def add_to(pod: Any, additions: Additions) -> None:
     if additions.shm_volume and additions.shm_mount:
         _extend(pod.spec, "volumes", "volumes", client.V1Volume, [additions.shm_volume])
         _extend(notebook, "volume_mounts", "volumeMounts", client.V1VolumeMount, [additions.shm_mount])
+    if additions.annotations:
+        pod.metadata.annotations = {**additions.annotations, **(pod.metadata.annotations or {})}
     if additions.runtime_class:
         pod.spec.runtime_class_name = additions.runtime_class
 

@@ -61,9 +61,7 @@ def _check(hub: Any, base_class: type) -> None:
         hub.log.critical("gpu-profiles: stopping, because GPUSpawner.strict is set: %s", error)
         sys.exit(1)
     written = [] if callable(probe.profile_list) else profiles_in(probe.profile_list)
-    deployment.review(
-        combine(written, deployment.generated, deployment.settings) if written else deployment.generated
-    )
+    deployment.review(combine(written, deployment.generated, deployment.settings) if written else deployment.generated)
 
 
 def check_when_hub_starts(base_class: type) -> None:

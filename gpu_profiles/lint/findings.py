@@ -84,11 +84,7 @@ def _finding(remarks: Sequence[Remark], hub: Hub) -> Finding:
         return remark.severity or RULES[remark.rule].severity
 
     first = max(remarks, key=lambda remark: RANK[severity(remark)])
-    mark = (
-        mark_of(first.place, first.label, first.at_key)
-        if first.place
-        else Mark(hub.place.source, 0, 0, "", None)
-    )
+    mark = mark_of(first.place, first.label, first.at_key) if first.place else Mark(hub.place.source, 0, 0, "", None)
     related = [mark_of(place, label) for place, label in first.related if place]
     for other in remarks:
         if other.place and other.place is not first.place:
@@ -98,11 +94,7 @@ def _finding(remarks: Sequence[Remark], hub: Hub) -> Finding:
     distinct: dict[tuple[int, int], Mark] = {(id(mark.source), mark.start): mark}
     for each in related:
         distinct.setdefault((id(each.source), each.start), each)
-    others = [
-        f'"{name}"'
-        for name in dict.fromkeys(each.profile for each in remarks)
-        if name and name != first.profile
-    ]
+    others = [f'"{name}"' for name in dict.fromkeys(each.profile for each in remarks) if name and name != first.profile]
     notes = [first.note, f"this also affects {listed(others)}" if others and first.profile else ""]
     edits = {(edit.action, id(edit.place), edit.path): edit for each in remarks for edit in each.edits}
     return Finding(
@@ -125,9 +117,7 @@ def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source] = ()) ->
         if remark.rule in enabled and not (
             remark.place and ignores.silences(remark.rule, *mark_of(remark.place, at_key=remark.at_key)[:2])
         ):
-            causes.setdefault((remark.rule, remark.cause or remark.place or remark.message), []).append(
-                remark
-            )
+            causes.setdefault((remark.rule, remark.cause or remark.place or remark.message), []).append(remark)
     findings = [_finding(remarks, hub) for remarks in causes.values()]
     findings.sort(
         key=lambda each: (

@@ -91,9 +91,7 @@ def _one_pass(source: Source, findings: Sequence[Finding], as_values: bool) -> t
             claimed |= touched
     for batch in [ready, *([edits] for edits in ready if len(ready) > 1)] if ready else ():
         try:
-            return edited(source, [edit for edits in batch for edit in edits], as_values=as_values), len(
-                batch
-            )
+            return edited(source, [edit for edits in batch for edit in edits], as_values=as_values), len(batch)
         except CannotEdit:
             continue
     return source, 0
@@ -105,9 +103,7 @@ def _joined(edits: Sequence[Edit]) -> list[Edit]:
     for edit in edits:
         place, path = resolve(edit)
         creates = edit.action in ("set", "append") and len(path) > 1
-        groups.setdefault((id(place), path[:1] if creates else path), []).append(
-            edit._replace(place=place, path=path)
-        )
+        groups.setdefault((id(place), path[:1] if creates else path), []).append(edit._replace(place=place, path=path))
     result = []
     for first, *others in groups.values():
         if others and len(first.path) > 1:
@@ -128,9 +124,7 @@ def fix(inputs: Inputs, enabled: Collection[str]) -> tuple[Inputs, int]:
         layers = [_one_pass(source, findings, as_values=True) for source in inputs.layers]
         if not (count := sum(made for _, made in (*files, *layers))):
             break
-        inputs = inputs._replace(
-            files=[source for source, _ in files], layers=[source for source, _ in layers]
-        )
+        inputs = inputs._replace(files=[source for source, _ in files], layers=[source for source, _ in layers])
         total += count
     return inputs, total
 

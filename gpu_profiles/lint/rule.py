@@ -40,9 +40,7 @@ node_groups:
 
 
 def in_override(text: str) -> Example:
-    return Example(
-        text, "singleuser:\n  profileList:\n    - display_name: Training\n      kubespawner_override:\n"
-    )
+    return Example(text, "singleuser:\n  profileList:\n    - display_name: Training\n      kubespawner_override:\n")
 
 
 def in_profiles(text: str) -> Example:
@@ -53,9 +51,7 @@ def in_nebari_groups(text: str) -> Example:
     frame = "amazon_web_services:\n  node_groups:\n"
     defaults = "".join(f"{name}: {{instance: m5.xlarge}}\n" for name in ("general", "user", "worker"))
     margin = text[1 : len(text) - len(text.lstrip())]
-    return Example(
-        "".join(margin + line for line in defaults.splitlines(True)) + text[1:], frame, with_nodes=False
-    )
+    return Example("".join(margin + line for line in defaults.splitlines(True)) + text[1:], frame, with_nodes=False)
 
 
 def whole_file(text: str) -> Example:

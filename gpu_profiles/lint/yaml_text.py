@@ -19,16 +19,12 @@ def scalar(value: Any, in_flow: bool = False) -> str:
         if not unsafe and not _OTHER_TYPE.fullmatch(value):
             return value
     text = json.dumps(value, ensure_ascii=False)
-    return "".join(
-        c if c.isprintable() else f"\\u{ord(c):04x}" if ord(c) < 2**16 else f"\\U{ord(c):08x}" for c in text
-    )
+    return "".join(c if c.isprintable() else f"\\u{ord(c):04x}" if ord(c) < 2**16 else f"\\U{ord(c):08x}" for c in text)
 
 
 def flow(value: Any, in_flow: bool = False) -> str:
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{scalar(key, True)}: {flow(item, True)}" for key, item in value.items()) + "}"
-        )
+        return "{" + ", ".join(f"{scalar(key, True)}: {flow(item, True)}" for key, item in value.items()) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ", ".join(flow(item, True) for item in value) + "]"
     return scalar(value, in_flow)
@@ -58,10 +54,7 @@ def block(value: Any, step: int = 2) -> list[str]:
         if _is_literal(item):
             lines += [
                 f"{lead} |",
-                *(
-                    (" " * step + line).rstrip(" ") if not line else " " * step + line
-                    for line in item[:-1].split("\n")
-                ),
+                *((" " * step + line).rstrip(" ") if not line else " " * step + line for line in item[:-1].split("\n")),
             ]
         elif (
             not isinstance(item, (dict, list, tuple))

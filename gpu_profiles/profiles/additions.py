@@ -13,6 +13,7 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.quantities import GIB, MIB, amount, kubernetes_memory
 from gpu_profiles.cluster.selection import selected_groups
 from gpu_profiles.cluster.taints import Taint
+from gpu_profiles.hardware.sharing import MIG_PREFIX
 from gpu_profiles.hardware.vendors import NVIDIA, VENDORS, Vendor, vendor_of
 from gpu_profiles.located import Map, Seq, dig, mapping, merged, sequence
 from gpu_profiles.profiles.manifest import mount_index, notebook_of, variable_index
@@ -20,9 +21,8 @@ from gpu_profiles.profiles.settings import Completion, Settings
 from gpu_profiles.profiles.sizes import is_shared, smallest_resource
 
 SHM_PATH = "/dev/shm"
-HIDE_GPUS = {
-    vendor.visible_devices_variable: "void" for vendor in VENDORS.values() if vendor.visible_devices_variable
-}
+HIDE_GPUS = {vendor.visible_devices_variable: "void" for vendor in VENDORS.values() if vendor.visible_devices_variable}
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SHM_PER_DEVICE = 2 * GIB  # for a pod with no memory limit
 
 
@@ -32,6 +32,7 @@ class Additions(NamedTuple):
     shm_volume: dict[str, Any] | None
     environment: Mapping[str, str]
     runtime_class: str
+    annotations: Mapping[str, str]  # for the pod's metadata, where a value that is set also stays
 
     @property
     def shm_mount(self) -> dict[str, str] | None:
@@ -44,6 +45,7 @@ class Additions(NamedTuple):
             *(f"a toleration for {toleration['key']}" for toleration in self.tolerations),
             *([f"{size} of {SHM_PATH}"] if size else []),
             *(f"{name}={value}" for name, value in self.environment.items()),
+            *(f"the annotation {name}" for name in self.annotations),
             *([f"the runtime class {self.runtime_class}"] if self.runtime_class else []),
         ]
 
@@ -124,6 +126,26 @@ def needs_shm(spec: Mapping[str, Any], groups: Sequence[NodeGroup]) -> bool:
     return not (mps or spec.get("hostIPC") or mount_index(notebook_of(spec), SHM_PATH) is not None)
 
 
+def _description(resource: str, count: int, groups: Sequence[NodeGroup]) -> dict[str, str]:
+    """What a server is promised. The model and the sharing are left out where its node is not known."""
+    nodes = [node for group in groups for node in group.node_types]
+    models = {node.accelerator.model if node.accelerator else None for node in nodes}
+    modes = {group.sharing.mode if group.sharing else "none" for group in groups}
+    if resource.startswith(MIG_PREFIX):
+        modes = {"mig"}
+    # Several slices may all be on one GPU, and a process can use only one of them.
+    sliced = resource.endswith(".shared") or (bool(modes) and "none" not in modes)
+    variables = {
+        "GPUS_PER_NODE": "1" if sliced else str(count),
+        "GPU_PROFILES_VENDOR": next(key for key, vendor in VENDORS.items() if vendor is vendor_of(resource)),
+        "GPU_PROFILES_RESOURCE": resource,
+        "GPU_PROFILES_COUNT": str(count),
+        "GPU_PROFILES_MODEL": "" if None in models else ",".join(sorted(filter(None, models))),
+        "GPU_PROFILES_SHARING": modes.pop() if len(modes) == 1 else "",
+    }
+    return {name: value for name, value in variables.items() if value}
+
+
 def _completion_for(groups: Sequence[NodeGroup], settings: Settings) -> Completion:
     """The groups' own settings, where all the groups that the pod may land on agree."""
     each = {settings.group_completion.get(group.name, settings.completion) for group in groups}
@@ -149,6 +171,10 @@ def additions_for(spec: Mapping[str, Any], pinned: Sequence[NodeGroup], settings
         if vendor.capabilities_variable and completion.driver_capabilities:
             environment[vendor.capabilities_variable] = completion.driver_capabilities
 
+    held = {name: count for name, count in {**container_requests(notebook), **limits}.items() if name in devices}
+    if len(held) == 1 and completion.describe_gpus:
+        environment.update(_description(*held.popitem(), groups))
+
     volume = None
     if devices and completion.shared_memory and needs_shm(spec, groups):
         volume = shm_volume(spec, shm_size(notebook, sum(devices.values()), completion.shared_memory))
@@ -160,6 +186,7 @@ def additions_for(spec: Mapping[str, Any], pinned: Sequence[NodeGroup], settings
         volume,
         {name: value for name, value in environment.items() if variable_index(notebook, name) is None},
         completion.runtime_class if applies and not spec.get("runtimeClassName") else "",
+        {DO_NOT_DISRUPT: "true"} if devices and completion.prevent_eviction else {},
     )
 
 

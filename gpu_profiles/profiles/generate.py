@@ -7,8 +7,9 @@ from typing import Any
 
 from gpu_profiles.cluster.demand import pod_requests
 from gpu_profiles.cluster.groups import NodeGroup
-from gpu_profiles.cluster.quantities import MIB, cpus, hub_memory
-from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.cluster.quantities import MIB, amount, cpus, hub_memory
+from gpu_profiles.hardware import efa
+from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
 from gpu_profiles.located import mapping, merged, plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles import naming
@@ -37,7 +38,23 @@ def _less_sidecars(size: Size, sidecars: Mapping[str, int]) -> Size:
     )
 
 
-def size_override(size: Size) -> dict[str, Any]:
+def _efa_override(group: NodeGroup, size: Size) -> dict[str, Any]:
+    """A node's EFA interfaces go to the server that has all of its accelerators."""
+    nodes = group.node_types
+    interfaces = min(node.offers[efa.RESOURCE].high if efa.RESOURCE in node.offers else 0 for node in nodes)
+    if not interfaces or group.sharing or any(node.devices.get(size.resource or "") != size.devices for node in nodes):
+        return {}
+    limits: dict[str, Any] = {efa.RESOURCE: interfaces}
+    if all(
+        efa.HUGE_PAGES in node.offers and node.offers[efa.HUGE_PAGES].safe >= amount("memory", efa.HUGE_PAGES_PER_POD)
+        for node in nodes
+    ):
+        limits[efa.HUGE_PAGES] = efa.HUGE_PAGES_PER_POD
+    variables = {**efa.VARIABLES, **(efa.NCCL_VARIABLES if size.resource == NVIDIA.resource else {})}
+    return {"extra_resource_limits": limits, "environment": variables}
+
+
+def size_override(group: NodeGroup, size: Size) -> dict[str, Any]:
     override: dict[str, Any] = {}
     if size.millicores:
         override["cpu_guarantee"] = override["cpu_limit"] = cpus(size.millicores)
@@ -45,12 +62,10 @@ def size_override(size: Size) -> dict[str, Any]:
         override["mem_guarantee"] = override["mem_limit"] = hub_memory(size.memory)
     if size.resource:
         override["extra_resource_limits"] = {size.resource: size.devices}
-    return override
+    return dict(plain(merged(override, _efa_override(group, size))))
 
 
-def _option(
-    name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], default: int = 0
-) -> dict[str, Any]:
+def _option(name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], default: int = 0) -> dict[str, Any]:
     return {
         "display_name": name,
         "choices": {
@@ -80,12 +95,10 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
     override = plain(merged(override, wanted.override, null_deletes=False))
 
     helpers = build_spec({**base, **wanted.override})
-    always_on = [
-        each for each in helpers.get("initContainers") or () if mapping(each).get("restartPolicy") == "Always"
-    ]
+    always_on = [each for each in helpers.get("initContainers") or () if mapping(each).get("restartPolicy") == "Always"]
     sidecars = pod_requests({"containers": [*helpers["containers"][1:], *always_on]})
     sizes = [_less_sidecars(size, sidecars) for size in wanted.sizes]
-    choices = [(size.key, naming.size_name(group, size), size_override(size)) for size in sizes]
+    choices = [(size.key, naming.size_name(group, size), size_override(group, size)) for size in sizes]
     options = {"size": _option("Size", choices, next((i for i, size in enumerate(sizes) if size.default), 0))}
     if len(wanted.images) > 1:
         options["image"] = _option(
@@ -95,9 +108,7 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
         "slug": slug_for(group),
         "display_name": naming.filled_in(wanted.display_name, group) or naming.profile_name(group),
         # KubeSpawner shows a description as HTML.
-        "description": _escaped(
-            naming.filled_in(wanted.description, group) or naming.profile_description(group)
-        ),
+        "description": _escaped(naming.filled_in(wanted.description, group) or naming.profile_description(group)),
         **({"default": True} if wanted.default else {}),
         "kubespawner_override": override,
         "profile_options": options,

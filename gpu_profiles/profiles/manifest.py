@@ -22,7 +22,7 @@ PLACEMENT_TRAITS = (
 POD_TRAITS = (
     *PLACEMENT_TRAITS,
     *("image", "environment", "volumes", "volume_mounts", "privileged", "container_security_context"),
-    *("init_containers", "extra_containers", "extra_container_config", "extra_pod_config"),
+    *("init_containers", "extra_containers", "extra_container_config", "extra_pod_config", "extra_annotations"),
 )
 _CAMEL_CASE = {"host_ipc": "hostIPC", "host_pid": "hostPID", "set_hostname_as_fqdn": "setHostnameAsFQDN"}
 
@@ -34,7 +34,7 @@ def camel_case(key: Any) -> Any:
     return _CAMEL_CASE.get(key) or first + "".join(word.capitalize() for word in rest)
 
 
-def overridden(traits: Mapping[str, Any], override: Mapping[str, Any], version: Version = NEWEST) -> Map:
+def overridden(traits: Mapping[str, Any], override: Mapping[str, Any], version: Version = NEWEST) -> Mapping[str, Any]:
     """The spawner's settings after one `kubespawner_override`."""
     result = Map(traits)
     for key, value in override.items():

@@ -22,9 +22,7 @@ def accelerators_of(group: NodeGroup) -> list[Accelerator]:
 def model_name(accelerators: list[Accelerator]) -> str:
     """`NVIDIA T4`, `NVIDIA L4 or T4`."""
     vendor = VENDORS[accelerators[0].vendor]
-    return (
-        f"{vendor.title} {listed(sorted(each.model or vendor.noun for each in accelerators), 'or', most=4)}"
-    )
+    return f"{vendor.title} {listed(sorted(each.model or vendor.noun for each in accelerators), 'or', most=4)}"
 
 
 def device_memory(accelerators: list[Accelerator]) -> str:
@@ -57,9 +55,7 @@ def sharing_text(group: NodeGroup) -> str:
         return "Each slice has its own part of a GPU's memory and cores."
     if sharing.mode == "mps":
         return f"Up to {sharing.replicas} servers share a GPU, each with an equal part of its memory."
-    return (
-        f"Up to {sharing.replicas} servers take turns on a GPU and share its memory, with no limit on each."
-    )
+    return f"Up to {sharing.replicas} servers take turns on a GPU and share its memory, with no limit on each."
 
 
 def profile_description(group: NodeGroup) -> str:
@@ -102,9 +98,7 @@ def devices_text(group: NodeGroup, resource: str, count: int) -> str:
 
 
 def ram_text(memory: int) -> str:
-    return (
-        f"{memory / GIB:.1f}".removesuffix(".0") + " GiB RAM" if memory >= GIB else f"{size_text(memory)} RAM"
-    )
+    return f"{memory / GIB:.1f}".removesuffix(".0") + " GiB RAM" if memory >= GIB else f"{size_text(memory)} RAM"
 
 
 def size_name(group: NodeGroup, size: Size) -> str:

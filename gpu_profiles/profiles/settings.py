@@ -39,6 +39,8 @@ class Completion(NamedTuple):
     add_gpu_limits: bool = True
     add_tolerations: bool = True
     hide_unrequested_gpus: bool = True
+    describe_gpus: bool = True
+    prevent_eviction: bool = True
     shared_memory: float = 0.5  # of the pod's memory; above 1, a number of bytes
     driver_capabilities: str = "compute,utility"
     runtime_class: str = ""
@@ -152,9 +154,7 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
         try:
             profile = _group_profile(group, field["profile"], shared)
             group_completion[group.name] = completion._replace(
-                driver_capabilities=_capabilities(
-                    field["driver_capabilities"], completion.driver_capabilities
-                ),
+                driver_capabilities=_capabilities(field["driver_capabilities"], completion.driver_capabilities),
                 runtime_class=_runtime_class(field["runtime_class"], completion.runtime_class),
             )
         except Invalid as problem:

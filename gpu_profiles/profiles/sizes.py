@@ -31,8 +31,7 @@ def _main_resources(group: NodeGroup) -> dict[str, int]:
     return {
         name: count
         for name, count in group.devices.items()
-        if (vendor := vendor_of(name))
-        and (name != vendor.core_resource or vendor.resource not in group.devices)
+        if (vendor := vendor_of(name)) and (name != vendor.core_resource or vendor.resource not in group.devices)
     }
 
 
@@ -64,9 +63,7 @@ def _device_size(group: NodeGroup, resource: str, count: int) -> Size:
         return sum(_weight(name) * node.devices[name] for name in names)
 
     shares = [count * _weight(resource) / total(node) for node in group.node_types]
-    key = f"{count}x" + (
-        resource.rpartition("/")[2].removeprefix("mig-") if resource.startswith(MIG_PREFIX) else ""
-    )
+    key = f"{count}x" + (resource.rpartition("/")[2].removeprefix("mig-") if resource.startswith(MIG_PREFIX) else "")
     if len(names) > 1 and not resource.startswith(MIG_PREFIX):
         key += resource.replace("/", "-")
     return Size(key, resource, count, _least(group, "cpu", shares), _least(group, "memory", shares))
@@ -96,8 +93,7 @@ def _usual_sizes(group: NodeGroup) -> Iterator[Size]:
         for parts in _CPU_PARTS:
             size = _cpu_size(group, 1 / parts)
             roomy = (
-                size.memory >= _SMALLEST_CPU_SERVER["memory"]
-                and not 0 < size.millicores < _SMALLEST_CPU_SERVER["cpu"]
+                size.memory >= _SMALLEST_CPU_SERVER["memory"] and not 0 < size.millicores < _SMALLEST_CPU_SERVER["cpu"]
             )
             if parts == 1 or (roomy and parts <= pods):
                 yield size
@@ -129,11 +125,7 @@ def _asked_share(group: NodeGroup, field: Field) -> Size:
 
 def _asked_size(group: NodeGroup, field: Field) -> Size:
     if not isinstance(field.value, dict):
-        return (
-            _asked_device_size(group, field, Field(None))
-            if group.has_accelerators
-            else _asked_share(group, field)
-        )
+        return _asked_device_size(group, field, Field(None)) if group.has_accelerators else _asked_share(group, field)
     field.mapping(
         (
             "cpu",
@@ -147,9 +139,7 @@ def _asked_size(group: NodeGroup, field: Field) -> Size:
         size = _asked_device_size(group, field["gpus"], field["mig"])
     else:
         size = _asked_share(group, field["share"])
-    given = {
-        resource: field[resource].quantity(resource) for resource in ("cpu", "memory") if field[resource]
-    }
+    given = {resource: field[resource].quantity(resource) for resource in ("cpu", "memory") if field[resource]}
     if given and not group.has_accelerators and not field["share"]:
         # The resource that was left out follows the one that was given.
         whole = {"cpu": size.millicores, "memory": size.memory}

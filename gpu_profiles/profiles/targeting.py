@@ -52,20 +52,15 @@ def targeting_override(group: NodeGroup, cluster: Cluster, base: Mapping[str, An
         # A profile's selector merges with the hub's, which must not send it away from its own nodes.
         # Only a group that declares labels is taken to have declared them all.
         wanted = Requirement(key, "In", (str(value),))
-        ruled_out = [
-            meets(node, wanted) is False and (key in node.labels or group.labels) for node in group.node_types
-        ]
+        ruled_out = [meets(node, wanted) is False and (key in node.labels or group.labels) for node in group.node_types]
         if key not in selector and any(ruled_out):
             selector[key] = None
     override: dict[str, Any] = {"node_selector": selector} if selector else {}
     if demand.terms:
-        expressions = [
-            {"key": each.key, "operator": "In", "values": list(each.values)} for each in demand.terms[0]
-        ]
+        expressions = [{"key": each.key, "operator": "In", "values": list(each.values)} for each in demand.terms[0]]
         # Terms are alternatives, so the hub's own each get the expressions added.
         override["node_affinity_required"] = [
             {**term, "matchExpressions": [*sequence(term.get("matchExpressions")), *plain(expressions)]}
-            for term in [plain(mapping(term)) for term in items_of(base.get("node_affinity_required"))]
-            or [{}]
+            for term in [plain(mapping(term)) for term in items_of(base.get("node_affinity_required"))] or [{}]
         ]
     return override

@@ -84,10 +84,7 @@ _SINGLEUSER_KEYS = (
 )
 _SECTIONS: list[Path] = [
     ("singleuser",),
-    *(
-        ("singleuser", key)
-        for key in ("memory", "cpu", "extraResource", "storage", "extraNodeAffinity", "image")
-    ),
+    *(("singleuser", key) for key in ("memory", "cpu", "extraResource", "storage", "extraNodeAffinity", "image")),
     ("hub",),
     ("hub", "config"),
     *(("hub", "config", name) for name in ("KubeSpawner", "GPUSpawner")),
@@ -121,11 +118,7 @@ def schema_remarks(values: Mapping[str, Any]) -> Iterator[Remark]:
     for key in singleuser:
         if key not in _SINGLEUSER_KEYS and not isinstance(key, Opaque):
             guess = nearest(key, _SINGLEUSER_KEYS)
-            help = (
-                f"did you mean `{guess}`?"
-                if guess
-                else "remove it, or set the trait under `hub.config.KubeSpawner`"
-            )
+            help = f"did you mean `{guess}`?" if guess else "remove it, or set the trait under `hub.config.KubeSpawner`"
             # Older charts and forks had other keys, so only a near miss is sure to be wrong.
             yield Remark(
                 "rejected-key",
@@ -176,9 +169,7 @@ def _traits_from_values(values: Mapping[str, Any]) -> Map:
     image = mapping(singleuser.get("image"))
     if image.get("name") and image.get("tag"):
         text = f"{image['name']}:{image['tag']}"
-        traits.put(
-            "image", Opaque(text) if isinstance(image["tag"], Opaque) else text, place_of(image, "tag")
-        )
+        traits.put("image", Opaque(text) if isinstance(image["tag"], Opaque) else text, place_of(image, "tag"))
     user_pods = mapping(dig(values, "scheduling", "userPods"))
     extra = singleuser.get("extraTolerations")
     tolerations = Seq(sequence(user_pods.get("tolerations")), sequence(extra))

@@ -113,9 +113,7 @@ class _Builder:
         elif key := self.stack[-1].key:
             place = Place(self.source, self.stack[-1].place, *key, start, end)
         else:
-            place = Place(
-                self.source, self.stack[-1].place, len(self.stack[-1].container), start, start, start, end
-            )
+            place = Place(self.source, self.stack[-1].place, len(self.stack[-1].container), start, start, start, end)
         place.value = value
         return place
 
@@ -150,9 +148,7 @@ class _Builder:
         anchored, size, height = self.anchors[event.anchor]
         self.expanded += size
         if self.expanded > MAX_EXPANDED_VALUES:
-            raise self.source.unreadable(
-                f"aliases expand past the limit of {MAX_EXPANDED_VALUES:,} values", start
-            )
+            raise self.source.unreadable(f"aliases expand past the limit of {MAX_EXPANDED_VALUES:,} values", start)
         if len(self.stack) + height > MAX_DEPTH:
             raise self.source.unreadable(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
         if height and self._expects_key():
@@ -213,9 +209,7 @@ def _syntax_error(source: Source, error: Any) -> Unreadable:
     if "\t" in source.text[source.line_span(offset)[0] : offset + 1]:
         return source.unreadable("not valid YAML: a tab is used for indentation; use spaces", offset)
     context = (
-        f" ({error.context}, from line {source.position(error.context_mark.index)[0]})"
-        if error.context_mark
-        else ""
+        f" ({error.context}, from line {source.position(error.context_mark.index)[0]})" if error.context_mark else ""
     )
     return source.unreadable(f"not valid YAML: {error.problem}{context}", offset)
 

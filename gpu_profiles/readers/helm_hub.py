@@ -45,14 +45,10 @@ def _spawner_settings(values: Mapping[str, Any], code: str) -> tuple[Settings | 
     return settings, remarks
 
 
-def _with_generated(
-    written: list[Profile], settings: Settings, base: Layer, reader: ProfileReader
-) -> list[Profile]:
+def _with_generated(written: list[Profile], settings: Settings, base: Layer, reader: ProfileReader) -> list[Profile]:
     from gpu_profiles.profiles.generate import combine, generate_profiles, group_of
 
-    everything = combine(
-        [dict(profile.data) for profile in written], generate_profiles(settings, base.meant), settings
-    )
+    everything = combine([dict(profile.data) for profile in written], generate_profiles(settings, base.meant), settings)
     profiles = list(written)
     for data in everything[len(written) :]:
         group = settings.cluster.named.get(group_of(data) or "")
@@ -82,9 +78,7 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
     traits.pop("profile_list", None)
     base = read_override(traits, spawner)
     # Unlike a profile, the hub's config only warns of a key that it does not know.
-    slips = [
-        s._replace(severity="", note="", edits=()) if s.rule.endswith("-setting") else s for s in base.slips
-    ]
+    slips = [s._replace(severity="", note="", edits=()) if s.rule.endswith("-setting") else s for s in base.slips]
     base = base._replace(slips=slips, raises=any(not slip.rule.endswith("-setting") for slip in slips))
     for section in (("singleuser",), ("hub", "config", "KubeSpawner")):
         if isinstance(dig(values, *section), Opaque):
@@ -102,9 +96,8 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
         remarks += found
     if not profiles:
         place = place_of(values, "singleuser") or platform.place
-        profiles = [
-            Profile("default server", {}, place, Layer({}, {}), kind="default server", is_written=False)
-        ]
+        profiles = [Profile("default server", {}, place, Layer({}, {}), kind="default server", is_written=False)]
+    own = mapping(dig(values, "hub", "config", "GPUSpawner"))
     return Hub(
         platform.name,
         platform.place,
@@ -115,9 +108,10 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
         spawner,
         values,
         settings,
-        platform.home,
-        platform.has_home,
-        platform.is_wrapped,
-        code,
-        undecided,
+        options={key: value for key, value in {**own, **(nodes or Nodes()).config}.items() if key in OPTIONS},
+        home=platform.home,
+        has_home=platform.has_home,
+        is_wrapped=platform.is_wrapped,
+        code=code,
+        undecided=undecided,
     )

@@ -25,6 +25,7 @@ class Hub(NamedTuple):
     spawner: Spawner = Spawner()
     values: Mapping[str, Any] = {}  # z2jh's
     settings: Settings | None = None  # where GPUSpawner is on
+    options: Mapping[str, Any] = {}  # GPUSpawner's, with the node groups of `cluster`
     home: str = "/home/jovyan"
     has_home: bool = True  # the platform mounts a volume there
     is_wrapped: bool = False  # a wrapper chart has values of its own, which the files do not show

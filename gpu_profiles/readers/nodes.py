@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.fields import Invalid
 from gpu_profiles.cluster.groups import Cluster, Defect, NodeGroup
-from gpu_profiles.located import Map, Place, dotted, locate, merged
+from gpu_profiles.located import Map, Place, dotted, locate, merged, plain
 from gpu_profiles.phrases import did_you_mean
 from gpu_profiles.profiles.settings import OPTIONS, Settings, read_settings
 from gpu_profiles.readers.documents import Document
@@ -32,9 +32,7 @@ def unknown_options(config: Mapping[str, Any], known: Iterable[str] = OPTIONS) -
     for key in config:
         if key not in known and not key.startswith(("x-", ".")):  # places to keep anchors
             message = f"`{key}` is not an option of gpu-profiles{did_you_mean(key, OPTIONS)}"
-            yield Remark(
-                "invalid-node-group", message, locate(config, key), "correct or remove it", at_key=True
-            )
+            yield Remark("invalid-node-group", message, locate(config, key), "correct or remove it", at_key=True)
 
 
 def read_node_file(document: Document) -> Nodes:
@@ -46,9 +44,7 @@ def _remark(problem: Invalid, config: Mapping[str, Any], fallback: Place | None)
     if problem.opaque:
         return not_checked(f"{dotted(problem.path)} is templated or encrypted", place)
     help = "correct it; until then this entry is left out, and what depends on it is not checked"
-    return Remark(
-        "invalid-node-group", str(problem), place, help, at_key=problem.reason.startswith("unknown key")
-    )
+    return Remark("invalid-node-group", str(problem), place, help, at_key=problem.reason.startswith("unknown key"))
 
 
 def resolve(nodes: Nodes, complete: bool, fallback: Place | None = None) -> tuple[Settings, list[Remark]]:
@@ -64,3 +60,14 @@ def resolve(nodes: Nodes, complete: bool, fallback: Place | None = None) -> tupl
     cluster = Cluster(groups, settings.cluster.complete)
     profiles = [wanted._replace(group=cluster.named[wanted.group.name]) for wanted in settings.profiles]
     return settings._replace(cluster=cluster, profiles=profiles), remarks
+
+
+def portable(config: Mapping[str, Any], cluster: Cluster) -> dict[str, Any]:
+    """GPUSpawner's options as plain data that says all that the source knew, without the groups left out."""
+    groups = {}
+    for group in cluster.groups:
+        groups[group.name] = declared = plain(group.declaration)
+        if group.has_accelerators and not group.offers_accelerators:
+            none = {name: 0 for node in group.node_types for name in node.devices}
+            declared.update(allocatable={**declared.get("allocatable", {}), **none}, profile=False)
+    return {**{key: plain(config[key]) for key in OPTIONS if key in config}, "node_groups": groups}

@@ -81,9 +81,7 @@ def _check_cpu(value: Any, place: Place | None) -> tuple[Any, Remark | None]:
     try:
         meant = cpus(thousandths(value))
     except ValueError:
-        return _DROPPED, Remark(
-            "invalid-cpu", message, place, "write a number, such as `0.5` or `4`", note=RAISES
-        )
+        return _DROPPED, Remark("invalid-cpu", message, place, "write a number, such as `0.5` or `4`", note=RAISES)
     help = f"write `{meant}`, without quotes"
     return meant, Remark("invalid-cpu", message, place, help, note=RAISES, edits=setting(place, meant))
 
@@ -118,13 +116,7 @@ def _check_kind(key: str, value: Any, place: Place | None, version: Version) -> 
     if not (wanted := _wanted_kind(key, value, version)):
         return value, None
     meant: Any = _DROPPED
-    if (
-        key in traits.INTEGERS
-        and isinstance(value, str)
-        and value.isascii()
-        and value.isdigit()
-        and len(value) < 19
-    ):
+    if key in traits.INTEGERS and isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 19:
         meant = int(value)
     elif key in traits.FLAGS and truth(value) is not None:
         meant = truth(value)
@@ -218,9 +210,7 @@ def _home_of(key: str, value: Any) -> Path | None:
     return None
 
 
-def _unknown_key(
-    key: str, override: Mapping[str, Any], spawner: Spawner
-) -> tuple[Path | None, Remark | None]:
+def _unknown_key(key: str, override: Mapping[str, Any], spawner: Spawner) -> tuple[Path | None, Remark | None]:
     value, place = override[key], place_of(override, key)
     inside = place.parent if place else None
     raises = isinstance(value, dict) and spawner.version >= (5, 0)
@@ -257,9 +247,7 @@ def _unknown_key(
     if spawner.is_subclass and not guess:
         return None, None
     help = f"did you mean `{guess}`?" if guess else "remove it, or use a setting from KubeSpawner's reference"
-    return (guess,) if guess else None, remark._replace(
-        message=f"`{key}` is not a KubeSpawner setting", help=help
-    )
+    return (guess,) if guess else None, remark._replace(message=f"`{key}` is not a KubeSpawner setting", help=help)
 
 
 def with_entry(override: Mapping[str, Any], path: Path, value: Any, place: Place | None) -> Map:
@@ -289,9 +277,7 @@ def read_override(override: Mapping[str, Any], spawner: Spawner) -> Layer:
                 strays.append((home, value, place))
     meant: Mapping[str, Any] = actual
     for home, value, place in strays:
-        meant = merged(
-            meant, read_override(with_entry({}, home, value, place), spawner).meant, null_deletes=False
-        )
+        meant = merged(meant, read_override(with_entry({}, home, value, place), spawner).meant, null_deletes=False)
     return Layer(actual, meant, slips, raises, _deciding_placeholder(override))
 
 

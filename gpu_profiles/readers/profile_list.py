@@ -114,18 +114,14 @@ class ProfileReader:
             ):
                 continue
             place = place_of(data, key)
-            remark = Remark(
-                "misplaced-setting", "", place, note="KubeSpawner ignores it without a word", at_key=True
-            )
+            remark = Remark("misplaced-setting", "", place, note="KubeSpawner ignores it without a word", at_key=True)
             meant: Mapping[str, Any] = {}
             if trait := (key if key in traits.ALL else trait_meant(key)) or (key == OVERRIDE and key):
                 remark = remark._replace(
                     message=f"`{key}` has no effect here", help=f"move it into a choice's `{OVERRIDE}`"
                 )
                 if level != "option":
-                    vacant = (
-                        place and place.parent and trait == key and key not in mapping(data.get(OVERRIDE))
-                    )
+                    vacant = place and place.parent and trait == key and key not in mapping(data.get(OVERRIDE))
                     edits = (
                         [Edit("move", place.parent, (OVERRIDE, key), place)]
                         if place and place.parent and vacant
@@ -150,9 +146,7 @@ class ProfileReader:
             layer = layer._replace(meant=meant, slips=[*layer.slips, remark])
         return layer
 
-    def _layer(
-        self, level: str, data: Mapping[str, Any], prepare: Callable[[Any], Any] | None = None
-    ) -> Layer:
+    def _layer(self, level: str, data: Mapping[str, Any], prepare: Callable[[Any], Any] | None = None) -> Layer:
         override, place = data.get(OVERRIDE, {}), place_of(data, OVERRIDE)
         if isinstance(override, Opaque):
             layer = Layer({}, {}, opaque=place)
@@ -204,9 +198,7 @@ class ProfileReader:
         if self.render:
             layer = self.render(layer)
         if "display_name" not in data:
-            slip = Remark(
-                "malformed-profile", "this profile has no `display_name`", place, "give it one", note=RAISES
-            )
+            slip = Remark("malformed-profile", "this profile has no `display_name`", place, "give it one", note=RAISES)
             layer = (
                 layer._replace(raises=True)
                 if any("`display_name`" in s.help for s in layer.slips)

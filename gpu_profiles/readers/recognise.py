@@ -44,9 +44,7 @@ def format_of(data: Any) -> str | None:
 def load(source: Source, *, as_values: bool = False) -> list[Document]:
     """A file's documents, each in the YAML dialect of the tool that reads it. Raises Unreadable."""
     # The guess saves parsing twice; the content has the last word.
-    dialect = (
-        HELM if as_values or not re.search("node_groups|project_name|jupyterlab:", source.text) else YAML_1_2
-    )
+    dialect = HELM if as_values or not re.search("node_groups|project_name|jupyterlab:", source.text) else YAML_1_2
     documents = parse(source, dialect)
     if not as_values and dialect.is_helm != any(format_of(document.data) == Z2JH for document in documents):
         documents = parse(source, YAML_1_2 if dialect.is_helm else HELM)
@@ -141,9 +139,7 @@ def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool 
 def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> list[Hub]:
     """What a file describes; usually one hub. Raises Unreadable if that is nothing known."""
     documents = load(source)
-    of_kind = {
-        kind: [each for each in documents if format_of(each.data) == kind] for kind in (NEBARI, Z2JH, NODES)
-    }
+    of_kind = {kind: [each for each in documents if format_of(each.data) == kind] for kind in (NEBARI, Z2JH, NODES)}
     nodes = _nodes_in_all(of_kind[NODES], nodes)
     hubs = []
     for document in of_kind[NEBARI]:
@@ -156,7 +152,7 @@ def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> lis
         hubs.append(_finished(read_values(of_kind[Z2JH], nodes, complete), of_kind[Z2JH]))
     if not hubs and of_kind[NODES] and nodes:
         settings, remarks = resolve(nodes, complete, of_kind[NODES][0].place)
-        hubs.append(Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks))
+        hubs.append(Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks, options=nodes.config))
     if not hubs:
         raise _not_understood(source, documents, "a Nebari config, z2jh values or node groups")
     return hubs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import islice
 from math import prod
 from typing import Any, NamedTuple
@@ -50,10 +50,7 @@ class Server:
             rejected = any(rejections(self.actual.spec))
         self.verdict = self.actual.placement.verdict
         # Replacing `env` erases the variables through which a server finds its hub.
-        if (
-            any(layer.raises for layer in self.layers)
-            or dig(self.traits, "extra_container_config", "env") is not None
-        ):
+        if any(layer.raises for layer in self.layers) or dig(self.traits, "extra_container_config", "env") is not None:
             self.verdict = CANNOT_START
         elif self.opaque or (hub.undecided and not profile.is_dask):
             self.verdict = CANNOT_TELL
@@ -77,11 +74,7 @@ class Server:
         for index, container in enumerate(self.spec["containers"]):
             for side in ("requests", "limits"):
                 amounts = container.get("resources") if isinstance(container, dict) else None
-                if (
-                    isinstance(amounts, dict)
-                    and isinstance(amounts.get(side), dict)
-                    and resource in amounts[side]
-                ):
+                if isinstance(amounts, dict) and isinstance(amounts.get(side), dict) and resource in amounts[side]:
                     return self.where("containers", index, "resources", side, resource)
         return self.profile.name_place
 
@@ -97,9 +90,7 @@ class Server:
         """Who is at fault, for the start of a message."""
         choice = self.choice_at(place)
         return (
-            f'choice "{choice.data.get("display_name", choice.key)}" of {self.profile}'
-            if choice
-            else str(self.profile)
+            f'choice "{choice.data.get("display_name", choice.key)}" of {self.profile}' if choice else str(self.profile)
         )
 
 
@@ -128,14 +119,12 @@ class Survey:
         self.servers: list[Server] = []  # those that can be checked
         self.remarks: list[Remark] = []
         self._implied: dict[str, NodeGroup | None] = {}
-        budget = (
-            _SPARE_COMBINATIONS
-            + hub.place.source.text.count("\n")
-            + hub.place.source.text.count("display_name")
-        )
+        budget = _SPARE_COMBINATIONS + hub.place.source.text.count("\n") + hub.place.source.text.count("display_name")
         for index, profile in enumerate(hub.profiles):
             if len(self.outcomes) >= budget:
-                skipped = f"{len(hub.profiles) - index:,} profiles, past the limit of {budget:,} combinations for this file"
+                skipped = (
+                    f"{len(hub.profiles) - index:,} profiles, past the limit of {budget:,} combinations for this file"
+                )
                 self.remarks.append(not_checked(skipped, profile.name_place))
                 break
             self._add(profile, min(MAX_COMBINATIONS, budget - len(self.outcomes)))
@@ -153,19 +142,13 @@ class Survey:
                 )
             )
         servers: dict[tuple[int, ...], Server] = {}
-        for choices in islice(
-            combinations(options, [option.default for option in profile.options], most), most
-        ):
+        for choices in islice(combinations(options, [option.default for option in profile.options], most), most):
             key = tuple(id(choice) for choice in choices if not _is_inert(choice.layer))
             if key not in servers:
                 server = servers[key] = Server(self, profile, choices)
                 if server.opaque:
-                    what = (
-                        f"{server.subject(server.opaque)}, which depends on a value that is not in the file"
-                    )
-                    self.remarks.append(
-                        not_checked(what, server.opaque)._replace(profile=profile.name, at_key=True)
-                    )
+                    what = f"{server.subject(server.opaque)}, which depends on a value that is not in the file"
+                    self.remarks.append(not_checked(what, server.opaque)._replace(profile=profile.name, at_key=True))
                 else:
                     self.servers.append(server)
             self.outcomes.append(Outcome(profile, choices, servers[key]))
@@ -183,23 +166,20 @@ class Survey:
         return self._landing.get(group.name, [])
 
     def traits(self, overrides: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-        traits: Mapping[str, Any] = overrides[0]
-        for override in overrides[1:]:
-            if override:
-                traits = overridden(traits, override, self.hub.spawner.version)
-        return traits
+        return reduce(partial(overridden, version=self.hub.spawner.version), filter(None, overrides[1:]), overrides[0])
 
     def predict(self, traits: Mapping[str, Any], profile: Profile) -> Prediction:
         hub, spec, group_name = self.hub, build_spec(traits), traits.get(GROUP_TRAIT)
         settings, inherited = (None, None) if profile.is_dask else (hub.settings, self.inherited)
         if settings and settings.cluster is not hub.cluster:
             # The spawner completes the pod by the groups that it was told of; the real ones place it.
-            spec, settings = predict(spec, settings.cluster, inherited, settings, group_name).spec, None
+            completed = predict(spec, settings.cluster, inherited, settings, group_name)
+            return predict(completed.spec, hub.cluster, inherited, None, group_name)._replace(
+                additions=completed.additions
+            )
         prediction = predict(spec, hub.cluster, inherited, settings, group_name)
         if not prediction.placement.fits and not hub.cluster.complete:
-            return prediction._replace(
-                placement=self._on_named_type(prediction.demand) or prediction.placement
-            )
+            return prediction._replace(placement=self._on_named_type(prediction.demand) or prediction.placement)
         return prediction
 
     def named_type(self, demand: Demand) -> NodeGroup | None:
@@ -223,8 +203,7 @@ class Survey:
             for each in found.obstacles
             if each.kind == "resource" and each.level == CERTAIN
             # Whether such nodes are shared, or have GPUs attached, is not known.
-            if not (vendor := vendor_of(each.resource))
-            or (each.resource == vendor.resource and not attachable)
+            if not (vendor := vendor_of(each.resource)) or (each.resource == vendor.resource and not attachable)
         ]
         return Placement(CERTAIN, [found._replace(obstacles=certain)]) if certain else None
 

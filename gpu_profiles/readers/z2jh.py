@@ -64,9 +64,7 @@ def _pack_remarks(values: Mapping[str, Any]) -> Iterator[Remark]:
     if dig(values, "singleuser", "profileList") and dig(values, "custom", "profiles") != []:
         message = "`singleuser.profileList` has no effect: the pack takes its profiles from `custom.profiles`"
         help = "move the profiles to `jupyterhub.custom.profiles`"
-        yield Remark(
-            "setting-ignored", message, locate(values, "singleuser", "profileList"), help, at_key=True
-        )
+        yield Remark("setting-ignored", message, locate(values, "singleuser", "profileList"), help, at_key=True)
 
 
 def _as_pack(platform: Platform) -> Platform:
@@ -111,8 +109,6 @@ def read_values(documents: Sequence[Document], nodes: Nodes | None, complete: bo
         has_home=chart.mounts_home(values),
         is_wrapped=is_wrapped,
     )
-    if path[-1:] == ("jupyterhub",) and (
-        "nebariapp" in root or dig(values, "custom", "profiles") is not None
-    ):
+    if path[-1:] == ("jupyterhub",) and ("nebariapp" in root or dig(values, "custom", "profiles") is not None):
         platform = _as_pack(platform)
     return read_hub(platform, nodes, complete)

@@ -14,10 +14,7 @@ def _data(text: str) -> str:
 
 
 def _command(name: str, lines: list[str], **properties: object) -> str:
-    pairs = (
-        f"{key}={_data(str(value)).replace(':', '%3A').replace(',', '%2C')}"
-        for key, value in properties.items()
-    )
+    pairs = (f"{key}={_data(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items())
     return f"::{name} {','.join(pairs)}::{'%0A'.join(_data(line) for line in lines if line)}\n"
 
 

@@ -28,9 +28,7 @@ def _location(file: str, region: dict[str, int]) -> dict[str, Any]:
 
 def _marked(mark: Mark) -> dict[str, Any]:
     numbers = (*mark.position, *mark.source.position(mark.end))
-    return _location(
-        mark.source.name, dict(zip(("startLine", "startColumn", "endLine", "endColumn"), numbers))
-    )
+    return _location(mark.source.name, dict(zip(("startLine", "startColumn", "endLine", "endColumn"), numbers)))
 
 
 def _result(finding: Finding, rules: list[str]) -> dict[str, Any]:
@@ -69,9 +67,7 @@ def render(result: Result) -> str:
         for each in result.failures
     ]
     run = {
-        "tool": {
-            "driver": {"name": "gpu-profiles", "version": __version__, "rules": list(map(_rule, rules))}
-        },
+        "tool": {"driver": {"name": "gpu-profiles", "version": __version__, "rules": list(map(_rule, rules))}},
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": failures}],
         "results": [_result(finding, rules) for finding in findings],

@@ -51,9 +51,7 @@ def _parent_line(mark: Mark) -> tuple[int, str] | None:
     return line, "".join(_excerpt(Mark(mark.source, parent.key_start, parent.key_end, "", parent)))
 
 
-def _snippet(
-    mark: Mark, arrow: str, underline: str, colour: str, gutter: int, paint: Palette
-) -> Iterator[str]:
+def _snippet(mark: Mark, arrow: str, underline: str, colour: str, gutter: int, paint: Palette) -> Iterator[str]:
     def row(number: object, text: str) -> str:
         return f"{paint(f'{number:>{gutter}} |', 'blue')} {text}".rstrip()
 
@@ -70,8 +68,7 @@ def _snippet(
     yield row(line, before + marked + after)
     yield row(
         "",
-        " " * width(before)
-        + paint(f"{underline * max(1, width(marked))} {printable(mark.label)}".rstrip(), colour),
+        " " * width(before) + paint(f"{underline * max(1, width(marked))} {printable(mark.label)}".rstrip(), colour),
     )
     yield row("", "")
 
@@ -80,9 +77,7 @@ def _finding(finding: Finding, paint: Palette, fix_note: str) -> Iterator[str]:
     colour = _COLOURS[finding.severity]
     related = [mark for mark in finding.related if mark.label]
     gutter = max(len(str(mark.position[0])) for mark in (finding.mark, *related[:_MOST_RELATED]))
-    yield paint(f"{finding.severity}[{finding.rule}]", colour) + paint(
-        f": {printable(finding.message)}", "bold"
-    )
+    yield paint(f"{finding.severity}[{finding.rule}]", colour) + paint(f": {printable(finding.message)}", "bold")
     yield from _snippet(finding.mark, "-->", "^", colour, gutter, paint)
     for mark in related[:_MOST_RELATED]:
         yield from _snippet(mark, ":::", "-", "blue", gutter, paint)
@@ -114,9 +109,7 @@ def summary(result: Result) -> str:
     found = listed(counted(counts[severity], severity) for severity in reversed(RANK) if counts[severity])
     unknown: dict[int, bool] = {}
     for _, outcome in result.outcomes:
-        unknown[id(outcome.profile)] = (
-            unknown.get(id(outcome.profile), False) or outcome.verdict == CANNOT_TELL
-        )
+        unknown[id(outcome.profile)] = unknown.get(id(outcome.profile), False) or outcome.verdict == CANNOT_TELL
     skipped = sum(report.skipped for report in result.reports)
     parts = (
         [f"{found or 'No findings'} in {counted(len({report.file for report in result.reports}), 'file')}."]
@@ -125,15 +118,11 @@ def summary(result: Result) -> str:
     )
     if result.reports:
         checked = len(unknown) - sum(unknown.values())
-        parts.append(
-            f"{counted(checked, 'profile')} checked, {sum(unknown.values()) + skipped} could not be."
-        )
+        parts.append(f"{counted(checked, 'profile')} checked, {sum(unknown.values()) + skipped} could not be.")
     if result.failures:
         parts.append(f"{counted(len(result.failures), 'file')} could not be read.")
     if findings:
-        parts.append(
-            f"Details: gpu-profiles explain {max(findings, key=lambda each: RANK[each.severity]).rule}"
-        )
+        parts.append(f"Details: gpu-profiles explain {max(findings, key=lambda each: RANK[each.severity]).rule}")
     return " ".join(parts)
 
 

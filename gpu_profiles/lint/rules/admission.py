@@ -17,9 +17,7 @@ def _rejected(survey: Survey, name: str, *kinds: str) -> Iterator[tuple[Server, 
         for rejection in server.rejections:
             if rejection.kind in kinds:
                 place = (
-                    locate(server.spec, *rejection.path)
-                    or locate(server.spec, *rejection.other_path)
-                    or server.where()
+                    locate(server.spec, *rejection.path) or locate(server.spec, *rejection.other_path) or server.where()
                 )
                 message = f"{server.subject(place)} {rejection.reason}"
                 note = "Kubernetes rejects the pod, so every spawn fails"
@@ -44,11 +42,7 @@ def guarantee_above_limit(survey: Survey) -> Iterator[Remark]:
     for server, rejection, remark in _rejected(survey, "guarantee-above-limit", "above-limit"):
         limit, guarantee = locate(server.spec, *rejection.other_path), locate(server.spec, *rejection.path)
         exact = rejection.path[-1] not in ("cpu", "memory", "ephemeral-storage")
-        help = (
-            "make the two equal, or set only the limit"
-            if exact
-            else "raise the limit, or lower the guarantee"
-        )
+        help = "make the two equal, or set only the limit" if exact else "raise the limit, or lower the guarantee"
         if not (limit and guarantee):
             help += f"; the {'guarantee' if limit else 'limit'} is the platform's default, so set it in the profile"
         yield remark._replace(help=help, related=[(limit, "the limit")] if guarantee else [])

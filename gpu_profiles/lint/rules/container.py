@@ -75,15 +75,16 @@ def capabilities_without_compute(survey: Survey) -> Iterator[Remark]:
     shows the GPU, and no program can use it. Inside `{}`, an unquoted `compute,utility` is two entries.
     """
     for server in survey.servers:
-        value, place = (
-            _variable(server, NVIDIA.capabilities_variable) if _has_nvidia(server) else (None, None)
-        )
+        value, place = _variable(server, NVIDIA.capabilities_variable) if _has_nvidia(server) else (None, None)
         if not isinstance(value, str) or not value:
             continue
         words = [word.strip() for word in value.split(",") if word.strip()]
         subject, help = server.subject(place), "write `compute,utility`"
         if unknown := next((word for word in words if word not in CAPABILITIES), None):
-            message = f"{subject} asks for the driver capability `{unknown}`, which does not exist{did_you_mean(unknown, CAPABILITIES)}"
+            message = (
+                f"{subject} asks for the driver capability `{unknown}`, "
+                f"which does not exist{did_you_mean(unknown, CAPABILITIES)}"
+            )
         elif not {"compute", "all"} & set(words):
             message, help = (
                 f"{subject} leaves `compute` out of {NVIDIA.capabilities_variable}, so CUDA cannot use its GPU",
@@ -107,9 +108,7 @@ def privileged_container(survey: Survey) -> Iterator[Remark]:
         for index, container in enumerate(server.spec["containers"]):
             if dig(container, "securityContext", "privileged") is True and _near_gpus(server):
                 place = server.where("containers", index, "securityContext", "privileged")
-                message = (
-                    f"{server.subject(place)} runs a privileged container, which sees every GPU of its node"
-                )
+                message = f"{server.subject(place)} runs a privileged container, which sees every GPU of its node"
                 help = "remove `privileged`, and grant only the capabilities that it needs"
                 yield Remark("privileged-container", message, place, help, profile=server.profile.name)
 

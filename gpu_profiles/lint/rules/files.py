@@ -69,9 +69,7 @@ def no_node_groups(survey: Survey) -> Iterator[Remark]:
         and all(each.rule != "invalid-node-group" for each in hub.remarks)
     ):
         message = "no node groups are known, so where the profiles land was not checked"
-        yield Remark(
-            "no-node-groups", message, None, "describe the nodes in a file, and pass it with `--nodes FILE`"
-        )
+        yield Remark("no-node-groups", message, None, "describe the nodes in a file, and pass it with `--nodes FILE`")
 
 
 duplicate_key = Rule(

@@ -34,9 +34,7 @@ def _servers(survey: Survey) -> list[Profile]:
 
 def _audience(profile: Profile) -> set[str] | None:
     """Who may see a profile; None for everyone, or anyone."""
-    keys = (
-        ("users", "groups") if profile.data.get("access") == "yaml" else ("allowed_groups", "allowed_teams")
-    )
+    keys = ("users", "groups") if profile.data.get("access") == "yaml" else ("allowed_groups", "allowed_teams")
     lists = [(key, profile.data.get(key)) for key in keys]
     return {f"{key}:{name}" for key, names in lists if isinstance(names, list) for name in names} or None
 
@@ -87,7 +85,9 @@ def duplicate_slug(survey: Survey) -> Iterator[Remark]:
             slugs: dict[str, Choice] = {}
             for choice in (each for each in option.choices if isinstance(each.data.get("slug"), str)):
                 if (earlier := slugs.setdefault(choice.data["slug"], choice)) is not choice:
-                    message = f"the choices `{earlier.key}` and `{choice.key}` have the same slug: `{choice.data['slug']}`"
+                    message = (
+                        f"the choices `{earlier.key}` and `{choice.key}` have the same slug: `{choice.data['slug']}`"
+                    )
                     related = [(place_of(earlier.data, "slug"), "first used here")]
                     yield Remark(
                         "duplicate-slug",
@@ -203,13 +203,7 @@ def gpu_by_default(survey: Survey) -> Iterator[Remark]:
         if id(profile) not in always and any(each.server.devices for each in outcomes):
             yield from _accidental_choices(profile, outcomes, profile is default)
     plain = next((each for each in profiles if id(each) not in always), None)
-    if (
-        default
-        and plain
-        and id(default) in always
-        and not default.data.get("default")
-        and _audience(default) is None
-    ):
+    if default and plain and id(default) in always and not default.data.get("default") and _audience(default) is None:
         message = f"{default} has a GPU, and is the default only because it comes first"
         help = f'set `default: true` on the profile that you want, such as "{plain.name}"'
         yield Remark("gpu-by-default", message, default.name_place, help, related=[(default.place, "")])
@@ -232,9 +226,7 @@ def _models(survey: Survey, server: Server) -> set[str] | None:
 def _broken_promise(survey: Survey, text: str, servers: Sequence[Server], is_name: bool) -> str | None:
     promised = {model.upper() for model in re.findall(_MODEL, text)}
     counts = {int("".join(groups)) for groups in re.findall(_COUNT, text, re.IGNORECASE)} - {0}
-    if not (promised or counts) or any(
-        server.placement.level >= LIKELY or server.rejections for server in servers
-    ):
+    if not (promised or counts) or any(server.placement.level >= LIKELY or server.rejections for server in servers):
         return None
     if not any(server.devices for server in servers):
         unexplained = is_name and not any(
@@ -253,7 +245,10 @@ def _broken_promise(survey: Survey, text: str, servers: Sequence[Server], is_nam
         and None not in each
         and not {model.rstrip("GS") for model in promised} & {model.rstrip("GS") for model in models}
     ):
-        return f"promises {listed(sorted(promised), 'or')}, but the server gets {listed(sorted(models - {'NVIDIA', 'TESLA'}), 'or')}"
+        return (
+            f"promises {listed(sorted(promised), 'or')}, "
+            f"but the server gets {listed(sorted(models - {'NVIDIA', 'TESLA'}), 'or')}"
+        )
     held = {sum(server.devices.values()) for server in servers}
     about_node = re.search(r"(?i)\b(node|machine|shar)", text) and any(
         node.accelerator and node.accelerator.devices in counts
@@ -262,7 +257,9 @@ def _broken_promise(survey: Survey, text: str, servers: Sequence[Server], is_nam
         for node in group.node_types
     )
     if counts and not counts & held and not about_node:
-        return f"promises {counted(min(counts), 'GPU')}, but the server gets {listed(map(str, sorted(held - {0})), 'or')}"
+        return (
+            f"promises {counted(min(counts), 'GPU')}, but the server gets {listed(map(str, sorted(held - {0})), 'or')}"
+        )
     return None
 
 
@@ -284,8 +281,7 @@ def misleading_name(survey: Survey) -> Iterator[Remark]:
             covered.setdefault(id(data), (data, profile, {}))[2][id(server)] = server
     for data, profile, servers in covered.values():
         texts: list[tuple[Any, Place | None, bool]] = [
-            (data.get(key), place_of(data, key), key == "display_name")
-            for key in ("display_name", "description")
+            (data.get(key), place_of(data, key), key == "display_name") for key in ("display_name", "description")
         ]
         for text, place, is_name in texts:
             if (
@@ -297,9 +293,7 @@ def misleading_name(survey: Survey) -> Iterator[Remark]:
             if problem := _broken_promise(survey, text[:1000], list(servers.values()), is_name):
                 first = next(iter(servers.values()))
                 related = [(first.where_request(name), "what it asks for") for name in first.devices]
-                related += [
-                    (group.where_hardware(), "what it runs on") for group in first.groups[:1] if first.devices
-                ]
+                related += [(group.where_hardware(), "what it runs on") for group in first.groups[:1] if first.devices]
                 message = f"the {'name' if is_name else 'description'} of {first.subject(place)} {problem}"
                 yield Remark(
                     "misleading-name",

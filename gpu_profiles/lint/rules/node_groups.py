@@ -123,9 +123,7 @@ def unreachable_gpu_group(survey: Survey) -> Iterator[Remark]:
             message = f"no profile can use the accelerators of {group.name}"
             message += f", which keeps {counted(group.min_nodes, 'node')} running" if group.min_nodes else ""
             help = "add a profile that selects it and asks for its devices, or remove the group"
-            yield Remark(
-                "unreachable-gpu-group", message, group.place, help, severity=WARNING if idle else ""
-            )
+            yield Remark("unreachable-gpu-group", message, group.place, help, severity=WARNING if idle else "")
 
 
 @rule(
@@ -215,7 +213,9 @@ def selector_may_not_wake_group(survey: Survey) -> Iterator[Remark]:
                 and not group.min_nodes
             ):
                 place = place_of(server.spec["nodeSelector"], key)
-                message = f"the autoscaler does not know `{key}` while {group.name} is empty, so it may never start a node"
+                message = (
+                    f"the autoscaler does not know `{key}` while {group.name} is empty, so it may never start a node"
+                )
                 yield Remark(
                     "selector-may-not-wake-group",
                     message,

@@ -26,9 +26,7 @@ _WAITS = "the server stays Pending until the spawn times out"
 
 def _having(requirement: Requirement, cluster: Cluster) -> list[NodeGroup]:
     return [
-        group
-        for group in cluster.groups
-        if any(meets(node, requirement) is not False for node in group.node_types)
+        group for group in cluster.groups if any(meets(node, requirement) is not False for node in group.node_types)
     ]
 
 
@@ -44,11 +42,7 @@ def _unknown_label(server: Server, wanted: Requirement, cluster: Cluster) -> Rem
     values = sorted(text for key, text in labels if key == wanted.key)
     if values:
         guess = nearest(value, values)
-        help = (
-            f"did you mean `{guess}`?"
-            if guess
-            else f"the values of `{wanted.key}` are {listed(values, most=10)}"
-        )
+        help = f"did you mean `{guess}`?" if guess else f"the values of `{wanted.key}` are {listed(values, most=10)}"
     else:
         keys = sorted((key for key, text in labels if text == value), key=len) or [
             nearest(wanted.key, sorted(dict(labels))) or ""
@@ -69,7 +63,10 @@ def _conflict(survey: Survey, server: Server) -> Remark:
     inherited = [each for each in requirements if survey.inherited.selector.get(each.key) == each.values[0]]
     own = [each for each in requirements if each not in inherited]
     place = server.where("nodeSelector", (own or requirements)[0].key)
-    message = f"{server.subject(place)} selects {listed(f'`{each}`' for each in requirements)}, but no node group has them all"
+    message = (
+        f"{server.subject(place)} selects {listed(f'`{each}`' for each in requirements)}, "
+        f"but no node group has them all"
+    )
     related = [
         (
             locate(server.spec, "nodeSelector", each.key),
@@ -82,9 +79,7 @@ def _conflict(survey: Survey, server: Server) -> Remark:
         server.demand._replace(selector={each.key: each.values[0] for each in own}, terms=[]), cluster
     )
     if inherited and own and targets:
-        key = next(
-            (each.key for each in inherited if targets[0] not in _having(each, cluster)), inherited[0].key
-        )
+        key = next((each.key for each in inherited if targets[0] not in _having(each, cluster)), inherited[0].key)
         value = targets[0].node_types[0].labels.get(key)
         help = f"set `{key}: {value or 'null'}` in the profile's `node_selector`"
         note = f"a profile's selector is merged with the hub-wide {listed(f'`{each}`' for each in inherited)}"
@@ -108,11 +103,7 @@ def _affinity(server: Server, cluster: Cluster) -> Remark:
         if not any(group in _having(each, cluster) for group in groups)
     ]
     needs = listed((f"`{each}`" for each in unmet), "or") or "a node affinity"
-    nodes = (
-        f"the nodes of {listed(group.name for group in groups)}"
-        if server.demand.selector
-        else "the node groups"
-    )
+    nodes = f"the nodes of {listed(group.name for group in groups)}" if server.demand.selector else "the node groups"
     message = f"{server.subject(place)} requires {needs}, which {nodes} do not meet"
     related = [(group.where("labels"), "its labels") for group in groups[:3]]
     return Remark(
@@ -140,9 +131,7 @@ def selector_matches_no_group(survey: Survey) -> Iterator[Remark]:
     """
     cluster = survey.hub.cluster
     for server in survey.servers:
-        if server.placement.fits or any(
-            each.path[0] in ("nodeSelector", "affinity") for each in server.rejections
-        ):
+        if server.placement.fits or any(each.path[0] in ("nodeSelector", "affinity") for each in server.rejections):
             continue
         if server.placement.level != CERTAIN and server.traits.get(GROUP_TRAIT) not in cluster.named:
             continue
@@ -152,9 +141,7 @@ def selector_matches_no_group(survey: Survey) -> Iterator[Remark]:
             by_selector = selected_groups(server.demand._replace(terms=[]), cluster)
             found = [_affinity(server, cluster) if by_selector else _conflict(survey, server)]
         for remark in found:
-            yield remark._replace(
-                note=remark.note or _WAITS, severity=severity_of(server), profile=server.profile.name
-            )
+            yield remark._replace(note=remark.note or _WAITS, severity=severity_of(server), profile=server.profile.name)
 
 
 def _adding_toleration(survey: Survey, server: Server, taint: Taint, owner: Place | None) -> list[Edit]:
@@ -168,13 +155,9 @@ def _adding_toleration(survey: Survey, server: Server, taint: Taint, owner: Plac
         )
     if listed_at and listed_at is not place_of(server.base.meant, "tolerations"):
         return [Edit("append", listed_at, (), toleration)] if isinstance(listed_at.value, list) else []
-    if not (
-        owner and server.profile.is_written and isinstance(owner.value, dict) and OVERRIDE in owner.value
-    ):
+    if not (owner and server.profile.is_written and isinstance(owner.value, dict) and OVERRIDE in owner.value):
         return []
-    if any(
-        "tolerations" in choice.layer.meant for option in server.profile.options for choice in option.choices
-    ):
+    if any("tolerations" in choice.layer.meant for option in server.profile.options for choice in option.choices):
         return []
     # A list replaces the hub's, except where Nebari adds its own to a profile's.
     joins = survey.hub.platform == NEBARI and owner is server.profile.place
@@ -217,9 +200,7 @@ def taint_not_tolerated(survey: Survey) -> Iterator[Remark]:
         assert taint
         if taint.marks_accelerator and forgot_limit(survey, server):
             continue
-        selector = next(
-            (server.where("nodeSelector", key) for key in reversed(list(server.demand.selector))), None
-        )
+        selector = next((server.where("nodeSelector", key) for key in reversed(list(server.demand.selector))), None)
         place, name = selector or server.profile.name_place, server.profile.name_place
         related = [(group.where_taint(taint), f"has the taint `{taint}`")]
         entry = "{" + ", ".join(f"{key}: {value}" for key, value in taint.toleration().items()) + "}"
@@ -233,13 +214,12 @@ def taint_not_tolerated(survey: Survey) -> Iterator[Remark]:
             place, cause = own, (own, taint)  # type: ignore[assignment]
             note = "this list replaces the inherited tolerations, which covered that taint"
         elif survey.hub.platform == NEBARI and not taint.marks_accelerator:
-            note = f"Nebari tolerates only the taints of the group named `{'worker' if server.profile.is_dask else 'user'}`"
-        elif not own or own is place_of(server.base.meant, "tolerations"):
-            help += (
-                ""
-                if survey.hub.platform == NEBARI
-                else ", and repeat the hub's own there: the list replaces them"
+            note = (
+                f"Nebari tolerates only the taints of the group named "
+                f"`{'worker' if server.profile.is_dask else 'user'}`"
             )
+        elif not own or own is place_of(server.base.meant, "tolerations"):
+            help += "" if survey.hub.platform == NEBARI else ", and repeat the hub's own there: the list replaces them"
         choice = server.choice_at(server.where_request(next(iter(server.devices), "")))
         fixable = taint.marks_accelerator and server.devices
         yield Remark(

@@ -8,7 +8,7 @@ from gpu_profiles.cluster.demand import container_requests
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
 from gpu_profiles.cluster.placement import DOUBTFUL, LIKELY, UNKNOWN, Obstacle
 from gpu_profiles.cluster.quantities import GIB, cpus, describe, figure, hub_memory, rounded_down, size_text
-from gpu_profiles.hardware import allocatable
+from gpu_profiles.hardware import allocatable, efa
 from gpu_profiles.hardware.catalog import PROVIDERS, list_instances
 from gpu_profiles.hardware.instance import Instance
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
@@ -28,9 +28,7 @@ def blocking(survey: Survey, kind: str) -> Iterator[tuple[Server, NodeGroup, Obs
     for server in survey.servers:
         placement = server.placement
         # A selector or toleration that is itself invalid has been reported, and would mislead here.
-        invalid = any(
-            each.path[0] in ("nodeSelector", "tolerations", "affinity") for each in server.rejections
-        )
+        invalid = any(each.path[0] in ("nodeSelector", "tolerations", "affinity") for each in server.rejections)
         if placement.fits and placement.level not in (0, UNKNOWN) and not invalid:
             for obstacle in placement.fits[0].obstacles:
                 if obstacle.kind == kind and (obstacle.level >= LIKELY or obstacle.level == placement.level):
@@ -47,8 +45,7 @@ def hardware_text(node: NodeType) -> str:
     if accelerator := node.accelerator:
         vendor = VENDORS[accelerator.vendor]
         return (
-            f"has {counted(accelerator.devices, vendor.noun)} ({vendor.title} {accelerator.model or ''}".rstrip()
-            + ")"
+            f"has {counted(accelerator.devices, vendor.noun)} ({vendor.title} {accelerator.model or ''}".rstrip() + ")"
         )
     return "has no accelerator"
 
@@ -63,17 +60,11 @@ def _larger(node: NodeType, resource: str, wanted: int) -> Instance | None:
         if vendor_of(resource):
             return bool(other.accelerator and other.accelerator.devices >= wanted)
         return (
-            allocatable.millicores(other).low
-            if resource == "cpu"
-            else allocatable.memory_mib(other).low * 2**20
+            allocatable.millicores(other).low if resource == "cpu" else allocatable.memory_mib(other).low * 2**20
         ) * 0.95 >= wanted
 
     model = current.accelerator.model if current.accelerator else None
-    family = (
-        current.name.rstrip("0123456789")
-        if current.provider == "gcp"
-        else current.name.partition(".")[0] + "."
-    )
+    family = current.name.rstrip("0123456789") if current.provider == "gcp" else current.name.partition(".")[0] + "."
     alike = [
         each
         for each in list_instances(current.provider, model=model)
@@ -161,18 +152,43 @@ def gpu_not_on_node(survey: Survey) -> Iterator[Remark]:
         yield _device_remark("gpu-not-on-node", server, group, obstacle, ", or ".join(remedies))
 
 
+@rule(
+    ERROR,
+    in_override("""
+        node_selector: {pool: t4x4}
+        extra_resource_limits: {nvidia.com/gpu: 4, vpc.amazonaws.com/efa: 4}  # wrong
+        extra_resource_limits: {nvidia.com/gpu: 4, vpc.amazonaws.com/efa: 1}  # right
+    """),
+    predicts=True,
+)
+def efa_exceeds_node(survey: Survey) -> Iterator[Remark]:
+    """A profile asks for more Elastic Fabric Adapters than its instance type has.
+
+    Nodes offer them only where they were made with EFA; declare that with `efa: true` on the group.
+    """
+    for server, group, obstacle in blocking(survey, "resource"):
+        if obstacle.resource == efa.RESOURCE:
+            node = obstacle.node
+            most = (
+                node.offers[efa.RESOURCE].high
+                if efa.RESOURCE in node.offers
+                else node.instance.efa_interfaces
+                if node.instance
+                else 0
+            )
+            help = f"set `{efa.RESOURCE}: {most}`" if most else "remove the request, or use an instance type with EFA"
+            remark = _device_remark("efa-exceeds-node", server, group, obstacle, help)
+            yield remark._replace(
+                related=[(group.where_hardware(efa.RESOURCE), f"has {counted(most, 'EFA interface')}")]
+            )
+
+
 def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle) -> Remark:
     resource, node = obstacle.resource, obstacle.node
     place, wanted = server.where_request(resource), server.demand.requests[resource]
     helpers = wanted - container_requests(server.notebook).get(resource, 0)
     room = rounded_down(resource, node.offers[resource].likely - helpers)
-    value = (
-        hub_memory(room)
-        if resource == "memory"
-        else cpus(room)
-        if resource == "cpu"
-        else figure(resource, room)
-    )
+    value = hub_memory(room) if resource == "memory" else cpus(room) if resource == "cpu" else figure(resource, room)
     trait = {"cpu": "cpu_guarantee", "memory": "mem_guarantee"}.get(resource, resource)
     is_limit = dig(server.notebook, "resources", "requests", resource) is None and resource in (
         "cpu",
@@ -191,13 +207,11 @@ def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle
     ):
         notes.append(f"the accelerator's own {node.accelerator.memory_gb} GB do not count")
     notes.append(
-        PENDING
-        if obstacle.level >= LIKELY
-        else "if it does not fit, a node starts and the server still stays Pending"
+        PENDING if obstacle.level >= LIKELY else "if it does not fit, a node starts and the server still stays Pending"
     )
-    nominal = (
-        node.instance
-        and f"has {counted(node.instance.vcpus, 'vCPU')} and {size_text(node.instance.memory_mib * 2**20)}, of which the system keeps some"
+    nominal = node.instance and (
+        f"has {counted(node.instance.vcpus, 'vCPU')} and {size_text(node.instance.memory_mib * 2**20)}, "
+        f"of which the system keeps some"
     )
     return Remark(
         name,
@@ -229,7 +243,7 @@ def request_exceeds_node(survey: Survey) -> Iterator[Remark]:
     A limit with no guarantee counts as the guarantee.
     """
     for server, group, obstacle in blocking(survey, "resource"):
-        if obstacle.level >= LIKELY and not vendor_of(obstacle.resource):
+        if obstacle.level >= LIKELY and not vendor_of(obstacle.resource) and obstacle.resource != efa.RESOURCE:
             yield _size_remark("request-exceeds-node", server, group, obstacle)
 
 
@@ -261,7 +275,7 @@ def request_near_node_size(survey: Survey) -> Iterator[Remark]:
     """),
 )
 def limit_exceeds_node(survey: Survey) -> Iterator[Remark]:
-    """The memory limit is above the whole machine's memory, so the server is evicted before it gets there."""
+    """The memory limit is well above the machine's memory, so the server is evicted before it gets there."""
     for server in survey.servers:
         limit = memory_limit(server.notebook)
         for fit in server.placement.landings if limit > GIB and len(server.placement.landings) == 1 else ():
@@ -274,11 +288,14 @@ def limit_exceeds_node(survey: Survey) -> Iterator[Remark]:
                 smallest
                 and smallest.instance
                 and not fit.group.picks_machine
-                and limit > smallest.instance.memory_mib * 2**20
+                and limit > 1.1 * smallest.instance.memory_mib * 2**20
             ):
                 place = server.where("containers", 0, "resources", "limits", "memory")
-                has = f"a {smallest.name} has {size_text(smallest.instance.memory_mib * 2**20)}"
-                help = f"a limit of `{hub_memory(rounded_down('memory', smallest.offers['memory'].likely))}` is what users can count on"
+                has = f"its {smallest.name} nodes have {size_text(smallest.instance.memory_mib * 2**20)}"
+                help = (
+                    f"a limit of `{hub_memory(rounded_down('memory', smallest.offers['memory'].likely))}` "
+                    f"is what users can count on"
+                )
                 yield Remark(
                     "limit-exceeds-node",
                     f"{server.subject(place)} has a memory limit of {size_text(limit)}, but {has}",
@@ -304,12 +321,8 @@ def misspelt_resource(survey: Survey) -> Iterator[Remark]:
         for name in server.demand.requests:
             if "/" not in name or vendor_of(name):
                 continue
-            guess = _RETIRED.get(name) or nearest(
-                name, known, 0.92 if name.startswith("nvidia.com/gpu") else 0.8
-            )
-            declared = any(
-                name in node.offers for group in survey.hub.cluster.groups for node in group.node_types
-            )
+            guess = _RETIRED.get(name) or nearest(name, known, 0.92 if name.startswith("nvidia.com/gpu") else 0.8)
+            declared = any(name in node.offers for group in survey.hub.cluster.groups for node in group.node_types)
             if guess and not declared:
                 problem = "is gone from Neuron 2.20 on" if name in _RETIRED else "no device plugin offers"
                 place = server.where_request(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpu_profiles.cluster.placement import CANNOT_START, LIKELY
 from gpu_profiles.lint.rule import Rule, in_override, in_profiles, rule
@@ -90,9 +91,7 @@ def _escalated(survey: Survey, name: str) -> Iterator[Remark]:
             note = f"without it the server cannot start: it {reason}"
             for layer in server.layers:
                 if layer.meant is not layer.actual:
-                    yield from (
-                        slip._replace(severity=ERROR, note=note) for slip in layer.slips if slip.rule == name
-                    )
+                    yield from (slip._replace(severity=ERROR, note=note) for slip in layer.slips if slip.rule == name)
 
 
 @rule(
@@ -141,9 +140,7 @@ _ERASES = {
     ("extra_pod_config", "volumes"): ("volumes",),
     ("extra_container_config", "volumeMounts"): ("volume_mounts",),
 }
-_RESOURCE_ADVICE = (
-    "use `extra_resource_limits` and `extra_resource_guarantees`, which add to the other settings"
-)
+_RESOURCE_ADVICE = "use `extra_resource_limits` and `extra_resource_guarantees`, which add to the other settings"
 
 
 def _erased_resources(server: Server, eraser: Place | None) -> Iterator[Remark]:
@@ -159,14 +156,15 @@ def _erased_resources(server: Server, eraser: Place | None) -> Iterator[Remark]:
         if dig(server.notebook, "resources", side, name) is None
     ]
     if written := [(place, name) for place, name in lost if place]:
-        message = f"`extra_container_config.resources` erases the {listed(name for _, name in written)} settings of {server.profile}"
+        message = (
+            f"`extra_container_config.resources` erases the "
+            f"{listed(name for _, name in written)} settings of {server.profile}"
+        )
         related = [(place, "erased") for place, _ in written]
         yield Remark("setting-ignored", message, eraser, _RESOURCE_ADVICE, related=related, at_key=True)
 
 
-def _erased_trait(
-    survey: Survey, server: Server, field: Path, trait: str, eraser: Place | None
-) -> Iterator[Remark]:
+def _erased_trait(survey: Survey, server: Server, field: Path, trait: str, eraser: Place | None) -> Iterator[Remark]:
     value, kept = server.traits.get(trait), dig(server.traits, *field)
     items: Any = value if trait == "node_selector" else items_of(value)
     keys = mapping(items) if trait == "node_selector" else range(len(items))
@@ -174,8 +172,7 @@ def _erased_trait(
     lost = [
         key
         for key in keys
-        if place_of(items, key)
-        and (key not in mapping(same) if isinstance(key, str) else items[key] not in same)
+        if place_of(items, key) and (key not in mapping(same) if isinstance(key, str) else items[key] not in same)
     ]
     if not lost:
         return
@@ -183,7 +180,9 @@ def _erased_trait(
     if trait in ("volumes", "volume_mounts"):
         if survey.hub.platform == NEBARI:
             message = f"`{trait}` has no effect: Nebari replaces it with its own `{name}`"
-            help = "use `extra_pod_config.volumes` and `extra_container_config.volumeMounts`, which Nebari adds to its own"
+            help = (
+                "use `extra_pod_config.volumes` and `extra_container_config.volumeMounts`, which Nebari adds to its own"
+            )
             yield Remark("setting-ignored", message, place, help, at_key=True, cause=place and place.parent)
     elif trait == "node_affinity_required" and dig(kept, "nodeAffinity"):
         return
@@ -225,10 +224,11 @@ def setting_ignored(survey: Survey) -> Iterator[Remark]:
                 if field == ("extra_container_config", "resources"):
                     yield from _erased_resources(server, eraser)
                 elif field == ("extra_container_config", "env"):
-                    message = f"`extra_container_config.env` erases the hub's own variables, so {server.subject(eraser)} cannot start"
-                    yield Remark(
-                        "setting-ignored", message, eraser, "use `environment`", severity=ERROR, at_key=True
+                    message = (
+                        f"`extra_container_config.env` erases the hub's own variables, "
+                        f"so {server.subject(eraser)} cannot start"
                     )
+                    yield Remark("setting-ignored", message, eraser, "use `environment`", severity=ERROR, at_key=True)
                 for trait in _ERASES.get(field, ()):
                     if server.traits.get(trait):
                         yield from _erased_trait(survey, server, (section, key), trait, eraser)

@@ -33,11 +33,7 @@ def short_start_timeout(survey: Survey) -> Iterator[Remark]:
     if not isinstance(seconds, int) or seconds >= ENOUGH_SECONDS or "start_timeout" in hub.code:
         return
     written = place_of(hub.base.meant, "start_timeout")
-    key = (
-        "jupyterhub.overrides.singleuser.startTimeout"
-        if hub.platform == NEBARI
-        else "singleuser.startTimeout"
-    )
+    key = "jupyterhub.overrides.singleuser.startTimeout" if hub.platform == NEBARI else "singleuser.startTimeout"
     for server in survey.servers:
         groups = [fit.group for fit in server.placement.landings]
         if (
@@ -49,7 +45,8 @@ def short_start_timeout(survey: Survey) -> Iterator[Remark]:
             own = place_of(server.traits, "start_timeout")
             yield Remark(
                 "short-start-timeout",
-                f"a spawn times out after {seconds} s, but a first node of {listed((g.name for g in groups), 'or')} can take {ENOUGH_SECONDS} s or more",
+                f"a spawn times out after {seconds} s, "
+                f"but a first node of {listed((g.name for g in groups), 'or')} can take {ENOUGH_SECONDS} s or more",
                 written or server.profile.name_place,
                 f"set `{key}: 1200`",
                 related=[(own, "is read too late to count")] if own is not written else [],
@@ -90,13 +87,14 @@ def image_puller_skips_gpu_nodes(survey: Survey) -> Iterator[Remark]:
     tolerations = [item for each in lists for item in sequence(each) if isinstance(item, dict)]
     for server in survey.servers:
         for group in (
-            (fit.group for fit in server.placement.landings)
-            if server.devices and server.profile.is_written
-            else ()
+            (fit.group for fit in server.placement.landings) if server.devices and server.profile.is_written else ()
         ):
             for taint in group.taints:
                 if taint.blocks and not taint.tolerated_by(tolerations):
-                    message = f"the image puller does not tolerate `{taint}`, so {group.name} pulls its images only at a spawn"
+                    message = (
+                        f"the image puller does not tolerate `{taint}`, "
+                        f"so {group.name} pulls its images only at a spawn"
+                    )
                     help = f"add a toleration for `{taint.key}` to `prePuller.extraTolerations`"
                     place = locate(hub.values, "prePuller") or server.profile.name_place
                     yield Remark("image-puller-skips-gpu-nodes", message, place, help, cause=taint.key)

@@ -19,11 +19,7 @@ from gpu_profiles.readers.servers import Server, Survey
 
 def forgot_limit(survey: Survey, server: Server) -> list[NodeGroup]:
     """The accelerator groups that a server is sent to, although it does not mention a device."""
-    if (
-        server.devices
-        or any(map(vendor_of, container_requests(server.notebook)))
-        or server.spec.get("resourceClaims")
-    ):
+    if server.devices or any(map(vendor_of, container_requests(server.notebook))) or server.spec.get("resourceClaims"):
         return []
     if any("/" in name for name in server.demand.requests):
         return []  # a device that is not known here, or a misspelt one
@@ -51,15 +47,11 @@ def gpu_limit_missing(survey: Survey) -> Iterator[Remark]:
             wanted = share_of_devices(server.demand, [group]) or {smallest_resource(group): 1}
             place = server.where("nodeSelector", next(reversed(list(server.demand.selector)), ""))
             obstacles = (
-                server.placement.fits[0].obstacles
-                if server.placement.level >= LIKELY and server.placement.fits
-                else ()
+                server.placement.fits[0].obstacles if server.placement.level >= LIKELY and server.placement.fits else ()
             )
             blocked = any(each.taint and each.taint.marks_accelerator for each in obstacles)
             key = (
-                "worker_extra_container_config.resources.limits"
-                if server.profile.is_dask
-                else "extra_resource_limits"
+                "worker_extra_container_config.resources.limits" if server.profile.is_dask else "extra_resource_limits"
             )
             yield Remark(
                 "gpu-limit-missing",
@@ -126,9 +118,7 @@ def _stranding(survey: Survey, server: Server, group: NodeGroup, node: NodeType)
         for name, offer in node.offers.items()
     }
     for other in survey.landing_on(group):
-        if resource in other.devices and all(
-            n <= left.get(name, n) for name, n in other.demand.requests.items()
-        ):
+        if resource in other.devices and all(n <= left.get(name, n) for name, n in other.demand.requests.items()):
             return None  # a smaller profile can use the rest
     scarce = min(
         (name for name in ("memory", "cpu") if name in left and name in server.demand.requests),
@@ -147,7 +137,8 @@ def _stranding(survey: Survey, server: Server, group: NodeGroup, node: NodeType)
     unit = "GPU slices" if is_shared(group, resource) else describe(resource, have).partition(" ")[2]
     return Remark(
         "stranded-gpus",
-        f"{server.subject(place)} leaves {idle} of the {have} {unit} of each {group.name} node unused: only {counted(servers, 'such server')} can share a node",
+        f"{server.subject(place)} leaves {idle} of the {have} {unit} of each {group.name} node unused: "
+        f"only {counted(servers, 'such server')} can share a node",
         place,
         help,
         label=f"takes {describe(scarce, server.demand.requests[scarce])}",
@@ -180,9 +171,7 @@ def stranded_gpus(survey: Survey) -> Iterator[Remark]:
         for fit in server.placement.landings:
             each = [_stranding(survey, server, fit.group, node) for node in fit.nodes]
             # A provisioner picks the cheapest type that fits, and a profile for several groups may suit one.
-            found.append(
-                None if fit.group.picks_machine and not all(each) else next(filter(None, each), None)
-            )
+            found.append(None if fit.group.picks_machine and not all(each) else next(filter(None, each), None))
         if found and all(found) and found[0]:
             yield found[0]
 
@@ -203,12 +192,13 @@ def gpu_count_below_node(survey: Survey) -> Iterator[Remark]:
     """
     for server in survey.servers:
         for resource, wanted in server.devices.items():
-            for group in (
-                fit.group for fit in server.placement.landings if not is_shared(fit.group, resource)
-            ):
+            for group in (fit.group for fit in server.placement.landings if not is_shared(fit.group, resource)):
                 if wanted < (have := group.devices.get(resource, 0)):
                     place = server.where_request(resource)
-                    message = f"{server.subject(place)} asks for {describe(resource, wanted)}, but the nodes of {group.name} have {have}"
+                    message = (
+                        f"{server.subject(place)} asks for {describe(resource, wanted)}, "
+                        f"but the nodes of {group.name} have {have}"
+                    )
                     related = [(group.where_hardware(resource), f"has {have}")]
                     yield Remark(
                         "gpu-count-below-node",
@@ -258,10 +248,11 @@ def unusable_device_count(survey: Survey) -> Iterator[Remark]:
                     "ask for 1",
                     ERROR if fails else "",
                 )
-            elif (
-                vendor.one_or_all and resource == vendor.resource and wanted < group.devices.get(resource, 0)
-            ):
-                message = f"asks for {wanted} of a node's {describe(resource, group.devices[resource])}, which needs the Neuron scheduler extension"
+            elif vendor.one_or_all and resource == vendor.resource and wanted < group.devices.get(resource, 0):
+                message = (
+                    f"asks for {wanted} of a node's {describe(resource, group.devices[resource])}, "
+                    f"which needs the Neuron scheduler extension"
+                )
                 help, severity = "install the extension, or ask for 1 or all", NOTE
             else:
                 continue

@@ -17,7 +17,10 @@ from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Edit, Remark
 from gpu_profiles.readers.servers import Server, Survey
 
 _SAFE_WAY = {
-    NEBARI: "`extra_pod_config.volumes` and `extra_container_config.volumeMounts` of the profile itself, which Nebari adds to its own",
+    NEBARI: (
+        "`extra_pod_config.volumes` and `extra_container_config.volumeMounts` of the profile itself, "
+        "which Nebari adds to its own"
+    ),
     PACK: "a snippet in `jupyterhub.hub.extraConfig` that appends to `c.KubeSpawner.volumes` and `volume_mounts`",
 }
 _SAFE_ON_Z2JH = "`singleuser.storage.extraVolumes` and `extraVolumeMounts`"
@@ -28,9 +31,7 @@ def _volume_at(spec: Mapping[str, Any], path: str) -> tuple[int, Any] | None:
     if (index := mount_index(notebook, path.rstrip("/"))) is None:
         return None
     name = notebook["volumeMounts"][index].get("name")
-    return next(
-        (each for each in enumerate(sequence(spec.get("volumes"))) if dig(each[1], "name") == name), None
-    )
+    return next((each for each in enumerate(sequence(spec.get("volumes"))) if dig(each[1], "name") == name), None)
 
 
 def lost_home(survey: Survey, server: Server) -> list[Place]:
@@ -44,15 +45,8 @@ def lost_home(survey: Survey, server: Server) -> list[Place]:
     for mount in sequence(server.notebook.get("volumeMounts")):
         # An image with another user keeps its home elsewhere.
         target = str(dig(mount, "mountPath")).rstrip("/")
-        own = (
-            _volume_at(server.spec, target) if target.count("/") <= 2 and target.startswith("/home") else None
-        )
-        if (
-            own
-            and "emptyDir" not in own[1]
-            and "shared" not in target
-            and dig(own[1], "name") != "conda-store"
-        ):
+        own = _volume_at(server.spec, target) if target.count("/") <= 2 and target.startswith("/home") else None
+        if own and "emptyDir" not in own[1] and "shared" not in target and dig(own[1], "name") != "conda-store":
             return []
     return [place for container, key in lists if (place := place_of(container, key))]
 
@@ -94,9 +88,7 @@ def home_not_mounted(survey: Survey) -> Iterator[Remark]:
 
 def _appending(hub: Hub, path: Path, item: dict[str, Any]) -> Edit:
     """Add to a list, or map, of the z2jh values in the file where it is, or else where its parent is."""
-    depth = max(
-        n for n in range(len(path) + 1) if n == 0 or place_of(dig(hub.values, *path[: n - 1]), path[n - 1])
-    )
+    depth = max(n for n in range(len(path) + 1) if n == 0 or place_of(dig(hub.values, *path[: n - 1]), path[n - 1]))
     place = locate(hub.values, *path[:depth]) or hub.place
     if isinstance(dig(hub.values, *path), dict):
         return Edit("set", place, (*path[depth:], item["name"]), item)
@@ -139,9 +131,7 @@ def _tried_shm(survey: Survey, server: Server) -> bool:
         *items_of(server.traits.get("volume_mounts")),
         *items_of(dig(survey.hub.values, "singleuser", "storage", "extraVolumeMounts")),
     ]
-    return (
-        survey.hub.platform in (NEBARI, PACK) and mount_index({"volumeMounts": written}, SHM_PATH) is not None
-    )
+    return survey.hub.platform in (NEBARI, PACK) and mount_index({"volumeMounts": written}, SHM_PATH) is not None
 
 
 @rule(
@@ -187,11 +177,7 @@ def shm_missing(survey: Survey) -> Iterator[Remark]:
                 "add `medium: Memory` to its `emptyDir`",
                 profile=server.profile.name,
             )
-        elif (
-            needs_shm(server.spec, server.groups)
-            and not lost_home(survey, server)
-            and not _tried_shm(survey, server)
-        ):
+        elif needs_shm(server.spec, server.groups) and not lost_home(survey, server) and not _tried_shm(survey, server):
             if find_opaque(server.notebook.get("volumeMounts")) is not None:
                 continue
             place = server.where_request(next(iter(server.devices)))
@@ -199,7 +185,8 @@ def shm_missing(survey: Survey) -> Iterator[Remark]:
                 "shm-missing",
                 f"{server.subject(place)} has an accelerator, but only 64 MiB of {SHM_PATH}",
                 place,
-                f"mount an `emptyDir` with `medium: Memory` at {SHM_PATH}, through {_SAFE_WAY.get(hub.platform, _SAFE_ON_Z2JH)}",
+                f"mount an `emptyDir` with `medium: Memory` at {SHM_PATH}, "
+                f"through {_SAFE_WAY.get(hub.platform, _SAFE_ON_Z2JH)}",
                 note="the wrapper chart may mount one itself"
                 if hub.is_wrapped
                 else "data loaders die with a bus error, and NCCL fails",
@@ -230,9 +217,7 @@ def shm_exceeds_memory(survey: Survey) -> Iterator[Remark]:
         limit, found = memory_limit(server.notebook), _volume_at(server.spec, SHM_PATH)
         if not (limit and found and dig(found[1], "emptyDir", "medium") == "Memory"):
             continue
-        if not server.devices and any(
-            found[1] == each for each in items_of(server.base.meant.get("volumes"))
-        ):
+        if not server.devices and any(found[1] == each for each in items_of(server.base.meant.get("volumes"))):
             continue
         with suppress(ValueError):
             size = amount("memory", mapping(found[1]["emptyDir"]).get("sizeLimit"))
@@ -270,9 +255,7 @@ def shm_under_mps(survey: Survey) -> Iterator[Remark]:
         index = mount_index(server.notebook, SHM_PATH) if server.devices else None
         group = next((each for each in server.groups if each.sharing and each.sharing.mode == "mps"), None)
         if index is not None and group:
-            message = (
-                f"{server.profile} mounts {SHM_PATH}, which may hide the one that MPS needs on {group.name}"
-            )
+            message = f"{server.profile} mounts {SHM_PATH}, which may hide the one that MPS needs on {group.name}"
             place = server.where("containers", 0, "volumeMounts", index)
             yield Remark(
                 "shm-under-mps",

@@ -36,24 +36,16 @@ _SIZES = {
 def as_number(value: Any) -> Any:
     """Nebari's schema turns "2" into 2."""
     try:
-        return (
-            float(value)
-            if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal()
-            else value
-        )
+        return float(value) if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal() else value
     except ValueError:
         return value
 
 
-def _layer(
-    data: Mapping[str, Any], role: str, selector: Mapping[str, Any], tolerations: Sequence[Any]
-) -> Layer:
+def _layer(data: Mapping[str, Any], role: str, selector: Mapping[str, Any], tolerations: Sequence[Any]) -> Layer:
     traits = Map({"cpu_guarantee": 1, "mem_guarantee": "2G"})
     for trait, name in _SIZES.items():
         if (value := data.get(f"{role}_{name}")) is not None:
-            traits.put(
-                trait, as_number(value) if "cores" in name else value, place_of(data, f"{role}_{name}")
-            )
+            traits.put(trait, as_number(value) if "cores" in name else value, place_of(data, f"{role}_{name}"))
     pod, container = data.get(f"{role}_extra_pod_config"), data.get(f"{role}_extra_container_config")
     if "image" in data:
         traits.take("image", data, "image")
@@ -62,9 +54,7 @@ def _layer(
         selector if dig(pod, "nodeSelector") is None else dig(pod, "nodeSelector"),
         place_of(pod, "nodeSelector"),
     )
-    traits.put(
-        "tolerations", Seq(sequence(dig(pod, "tolerations")), tolerations), place_of(pod, "tolerations")
-    )
+    traits.put("tolerations", Seq(sequence(dig(pod, "tolerations")), tolerations), place_of(pod, "tolerations"))
     if dig(pod, "affinity"):
         traits["extra_pod_config"] = Map()
         traits["extra_pod_config"].take("affinity", pod, "affinity")
@@ -74,11 +64,7 @@ def _layer(
             traits.take(trait, dig(container, "resources"), side)
     layer = read_override(traits, Spawner())
     unknown = next(
-        (
-            locate(data, key)
-            for key, value in data.items()
-            if key.endswith("_config") and isinstance(value, Opaque)
-        ),
+        (locate(data, key) for key, value in data.items() if key.endswith("_config") and isinstance(value, Opaque)),
         None,
     )
     slips = [slip._replace(note="Dask Gateway raises an error for every cluster") for slip in layer.slips]

@@ -53,6 +53,11 @@ def written_groups(config: Mapping[str, Any]) -> Any:
     }
 
 
+def is_excerpt(config: Mapping[str, Any]) -> bool:
+    """Whether the file lists groups, but none of those that every Nebari cluster has."""
+    return provider_of(config) in SECTIONS and not {"general", "user", "worker"} & set(mapping(written_groups(config)))
+
+
 def taints_of(name: str, group: Any, release: Release) -> Any:
     """A group's `taints`, as written or by default."""
     if release.number < releases.TAINTS or not isinstance(group, dict):
@@ -97,7 +102,9 @@ def _plugin_defects(group: NodeGroup, release: Release) -> Iterator[Defect]:
     for taint in group.taints:
         if not taint.blocks or taint.tolerated_by(tolerated):
             continue
-        message = f"Nebari's NVIDIA device plugin does not tolerate the taint `{taint}`, so {group.name} never offers a GPU"
+        message = (
+            f"Nebari's NVIDIA device plugin does not tolerate the taint `{taint}`, so {group.name} never offers a GPU"
+        )
         only_gpu_taint = f'`taints: ["{NVIDIA.resource}=true:NoSchedule"]`'
         if taint == DEFAULT_TAINT:
             help = f"upgrade Nebari to 2025.10.1, or give the group {only_gpu_taint} in place of the default"
@@ -133,11 +140,11 @@ def _aws_defects(group: NodeGroup, written: Mapping[str, Any], release: Release)
         message = f"node group {group.name} lacks `gpu: true`, so its nodes never offer their GPUs"
         help = f"add `gpu: true` to the group, and keep the profile's `{NVIDIA.resource}` limit"
         related = [(instance, "has GPUs, but gets no driver and no device plugin")]
-        yield Defect(
-            "gpu-flag-missing", message, help, place_of(written, "gpu") or group.place, related=related
-        )
+        yield Defect("gpu-flag-missing", message, help, place_of(written, "gpu") or group.place, related=related)
     elif release.number == releases.IGNORES_GPU_FLAG:
-        message = f"Nebari {release} ignores `gpu: true` when it picks the machine image, so {group.name} gets no driver"
+        message = (
+            f"Nebari {release} ignores `gpu: true` when it picks the machine image, so {group.name} gets no driver"
+        )
         related = [(place_of(written, "gpu"), "has no effect in this release")]
         yield Defect(
             "wrong-machine-image",
@@ -184,9 +191,7 @@ def read_groups(config: Mapping[str, Any], release: Release) -> Nodes | None:
             entry.put("taints", [], None)  # it becomes the cluster's default pool
         declared["node_groups"].put(name, entry, place_of(groups, name) or place)
     remarks = []
-    if not {"general", "user", "worker"} & set(groups):
+    if is_excerpt(config):
         declared["complete"] = False
-        remarks.append(
-            not_checked("the groups `general`, `user` and `worker`, which this file leaves out", place)
-        )
+        remarks.append(not_checked("the groups `general`, `user` and `worker`, which this file leaves out", place))
     return Nodes(declared, [partial(_defects, groups, release)], remarks)

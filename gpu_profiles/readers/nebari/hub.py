@@ -18,6 +18,7 @@ from gpu_profiles.readers.nebari import releases
 from gpu_profiles.readers.nebari.dask import as_number, dask_profiles
 from gpu_profiles.readers.nebari.groups import (
     SECTIONS,
+    is_excerpt,
     provider_of,
     read_groups,
     selector_key,
@@ -62,12 +63,11 @@ def default_tolerations(config: Mapping[str, Any], role: str, release: Release) 
     if provider_of(config) not in SECTIONS:
         return []
     tolerations = []
-    for written in sequence(taints_of(role, dig(written_groups(config), role), release)):
+    group = {} if is_excerpt(config) else dig(written_groups(config), role)
+    for written in sequence(taints_of(role, group, release)):
         with suppress(Invalid):  # reported with the group
             taint = read_taint(Field(written))
-            tolerations.append(
-                {"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect}
-            )
+            tolerations.append({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect})
     return tolerations
 
 
@@ -84,11 +84,7 @@ def _validated(profile: Any, release: Release) -> Any:
         override = profile[OVERRIDE] = Map(profile[OVERRIDE])
         for key in traits.CPU & set(override):
             override[key] = as_number(override[key])
-            if (
-                release.number < releases.FRACTIONAL_CPUS
-                and isinstance(override[key], float)
-                and override[key] < 2**53
-            ):
+            if release.number < releases.FRACTIONAL_CPUS and isinstance(override[key], float) and override[key] < 2**53:
                 override[key] = int(override[key])
     return profile
 
@@ -98,19 +94,16 @@ def _ignored(overrides: Mapping[str, Any]) -> Iterator[Remark]:
         (("profileList",), "move the profiles to `profiles.jupyterlab`"),
         (
             ("storage", "extraVolumes"),
-            "put volumes in a profile's `extra_pod_config.volumes`, and mounts in its `extra_container_config.volumeMounts`",
+            "put volumes in a profile's `extra_pod_config.volumes`, "
+            "and mounts in its `extra_container_config.volumeMounts`",
         ),
     ):
         if dig(overrides, "singleuser", *path):
             message = f"`singleuser.{'.'.join(path)}` has no effect: Nebari's own code replaces it"
-            yield Remark(
-                "setting-ignored", message, locate(overrides, "singleuser", *path), help, at_key=True
-            )
+            yield Remark("setting-ignored", message, locate(overrides, "singleuser", *path), help, at_key=True)
 
 
-def _profile_list(
-    config: Mapping[str, Any], overrides: Mapping[str, Any], release: Release, target: Map
-) -> None:
+def _profile_list(config: Mapping[str, Any], overrides: Mapping[str, Any], release: Release, target: Map) -> None:
     profiles = config.get("profiles")
     if dig(overrides, "custom", "profiles") is not None:
         target.take("profile_list", overrides["custom"], "profiles")
@@ -170,4 +163,4 @@ def read_nebari(document: Document, supplied: Nodes | None, complete: bool) -> H
         default_tolerations(config, "worker", release),
     )
     profiles += dask_profiles(config, selector, tolerations, anchor("worker"))
-    return hub._replace(profiles=profiles)
+    return hub._replace(profiles=[each for each in profiles if each.is_written or not is_excerpt(config)])

@@ -31,10 +31,7 @@ _BASE: dict[str, Any] = {
 }
 _FIXED = (
     *(("uid",), ("gid",), ("fs_gid",), ("notebook_dir",), ("extra_container_config", "workingDir")),
-    *(
-        ("environment", name)
-        for name in ("HOME", "SHELL", "LD_PRELOAD", "NB_UMASK", "PIP_REQUIRE_VIRTUALENV")
-    ),
+    *(("environment", name) for name in ("HOME", "SHELL", "LD_PRELOAD", "NB_UMASK", "PIP_REQUIRE_VIRTUALENV")),
 )
 
 

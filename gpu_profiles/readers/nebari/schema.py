@@ -44,11 +44,7 @@ def _refused(data: Any, what: str, keys: Mapping[str, Number], release: Release)
         if key == "launch_template" and release.number == releases.IGNORES_GPU_FLAG:
             continue
         guess = nearest(key, keys)
-        help = (
-            f"did you mean `{guess}`?"
-            if guess
-            else f"remove it; the keys of {what} are {listed(keys, most=12)}"
-        )
+        help = f"did you mean `{guess}`?" if guess else f"remove it; the keys of {what} are {listed(keys, most=12)}"
         if since:
             help = f"remove it, or upgrade Nebari to {Release(since, None)}"
         message = f"Nebari {release} does not accept `{key}` in {what}"
@@ -67,9 +63,7 @@ def _refused(data: Any, what: str, keys: Mapping[str, Number], release: Release)
 
 def _profile_remarks(profile: Mapping[str, Any], release: Release) -> Iterator[Remark]:
     # A trait at this level has a finding of its own, which can move it.
-    yield from _refused(
-        profile, "a profile", {**_PROFILE, **_keys(" ".join(traits.ALL & set(profile)))}, release
-    )
+    yield from _refused(profile, "a profile", {**_PROFILE, **_keys(" ".join(traits.ALL & set(profile)))}, release)
     for option in mapping(profile.get("profile_options")).values():
         yield from _refused(option, "an option", _OPTION, release)
         for choice in mapping(dig(option, "choices")).values():
@@ -103,9 +97,7 @@ def _profile_remarks(profile: Mapping[str, Any], release: Release) -> Iterator[R
     for key in ("users", "groups"):
         if profile.get(key) is not None and profile.get("access") != "yaml":
             message = f"Nebari accepts `{key}` in a profile only with `access: yaml`"
-            yield Remark(
-                "rejected-key", message, place_of(profile, key), "add `access: yaml`", note=_NOTE, at_key=True
-            )
+            yield Remark("rejected-key", message, place_of(profile, key), "add `access: yaml`", note=_NOTE, at_key=True)
 
 
 def schema_remarks(config: Mapping[str, Any], release: Release) -> Iterator[Remark]:

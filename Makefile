@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test quick test-heavy check docs benchmark
+
+demo: .venv/.demo  ## a real hub on a local control plane; ARGS="nebari-config.yaml" for your own file
+	$(BIN)/gpu-profiles demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -m "not heavy" $(ARGS)
+
+quick: .venv/.dev  ## only the tests that start and download nothing
+	$(BIN)/pytest -m "not (cluster or slow or heavy)" $(ARGS)
+
+test-heavy: .venv/.dev  ## with PyTorch and OpenTofu
+	$(BIN)/pytest -m heavy $(ARGS)
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/.dev
+	$(BIN)/python benchmarks/lint_speed.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+
+.venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable ".[$*]"
+	touch $@

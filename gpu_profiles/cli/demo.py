@@ -1,0 +1,110 @@
+"""Run a real JupyterHub with GPUSpawner on a local etcd, kube-apiserver and kube-scheduler.
+
+The nodes and their GPUs are simulated. It needs Linux and the `demo` extra, but no Docker, root or
+cloud account. The first run downloads the control plane from conda-forge.
+
+Examples:
+  gpu-profiles demo
+  gpu-profiles demo nebari-config.yaml
+  gpu-profiles demo values.yaml --nodes nodes.yaml --port 8000
+"""
+
+from __future__ import annotations
+
+import signal
+import socket
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, CannotRun, complain
+from gpu_profiles.cli.inputs import add_input_arguments, one_hub
+from gpu_profiles.demo.programs import DemoFailed, fetch
+from gpu_profiles.demo.scenario import EXAMPLE, Scenario, scenario_of
+
+_NAMESPACE = "jupyterhub"
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument("--port", type=int, default=0, help="of the hub, on 127.0.0.1 (default: any free one)")
+
+
+def _check_machine(port: int) -> None:
+    if sys.platform != "linux":
+        raise CannotRun("the demo runs only on Linux")
+    if not all(map(find_spec, ("rattler", "jupyterlab", "cryptography"))):
+        raise CannotRun('the demo needs its extra: in the clone, run `pip install ".[demo]"`')
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except (OSError, OverflowError) as error:
+        raise CannotRun(f"cannot use port {port}: {error}") from None
+
+
+def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
+    from gpu_profiles.demo.control_plane import control_plane
+    from gpu_profiles.demo.hub import ADMIN, hub
+    from gpu_profiles.demo.kubelet import Kubelet, running
+    from gpu_profiles.demo.nodes import node_manifest
+
+    programs = fetch(say=complain)
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="gpu-profiles-")))
+    complain("Starting etcd, kube-apiserver and kube-scheduler")
+    plane = stack.enter_context(control_plane(programs, folder / "control-plane"))
+    plane.add_namespace(_NAMESPACE)
+    for group in scenario.cluster.groups:
+        for number in range(min(group.min_nodes, 20) or int(group.max_nodes != 0)):
+            plane.api.create("nodes", node_manifest(group, number + 1))
+    stack.enter_context(running(Kubelet(plane.api, _NAMESPACE, folder / "pods")))
+    complain("Starting JupyterHub")
+    started = stack.enter_context(hub(plane, _NAMESPACE, folder / "hub", scenario.config, port=port))
+    print(
+        f"\nJupyterHub is at {started.url}\n"
+        f"Log in with any name ({ADMIN} is an admin) and the password {started.password}\n\n"
+        "The hub, the API server and the scheduler are real. The nodes and their GPUs are simulated:\n"
+        "a server is JupyterLab on this machine, with your permissions, and no GPU of its own.\n\n"
+        f"The hub's log:  {started.process.log}\n"
+        f"For kubectl:    KUBECONFIG={plane.admin_kubeconfig} kubectl get pods -n {_NAMESPACE} -o wide\n\n"
+        "Press Ctrl-C to stop. Nothing is kept.",
+        flush=True,
+    )
+    while True:
+        for process in (started.process, plane.server):
+            if process.exit_status is not None:
+                raise process.failure("stopped")
+        time.sleep(0.5)
+
+
+def _interrupt(*_: object) -> None:
+    for number in _STOPPING:
+        signal.signal(number, signal.SIG_IGN)  # a second Ctrl-C must not cut the clean-up short
+    raise KeyboardInterrupt
+
+
+def main(options: Namespace) -> int:
+    if not options.files and not options.values:
+        options.files = options.nodes[:1] or [str(EXAMPLE)]
+        options.nodes = options.nodes or options.files
+    _check_machine(options.port)
+    for number in _STOPPING:
+        signal.signal(number, _interrupt)
+    try:
+        described = one_hub(options)
+        scenario = scenario_of(described)
+        for remark in described.remarks:
+            if remark.rule == "invalid-node-group":
+                complain(f"left out: {remark.message}")
+        with ExitStack() as stack:
+            _serve(scenario, options.port, stack)
+    except DemoFailed as error:
+        for line in str(error).splitlines():
+            complain(line)
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        complain("Stopped")
+    return CLEAN

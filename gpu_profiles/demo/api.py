@@ -1,0 +1,68 @@
+"""A small blocking client for the local API server."""
+
+from __future__ import annotations
+
+import json
+import ssl
+import threading
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+from typing import Any
+
+
+class ApiError(OSError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status}: {message}")
+        self.status = status
+
+
+class Api:
+    def __init__(self, port: int, certificate: Path, token: str) -> None:
+        self._port = port
+        self._certificate = certificate
+        self._token = token
+        self._connections: dict[int, HTTPSConnection] = {}  # one for each thread
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        thread = threading.get_ident()
+        if thread not in self._connections:
+            context = ssl.create_default_context(cafile=self._certificate)
+            self._connections[thread] = HTTPSConnection("127.0.0.1", self._port, context=context, timeout=30)
+        connection = self._connections[thread]
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
+        try:
+            connection.request(
+                method,
+                path if path.startswith("/") else f"/api/v1/{path}",
+                body and json.dumps(body),
+                headers,
+            )
+            response = connection.getresponse()
+            text = response.read().decode()
+        except (OSError, HTTPException) as error:
+            self._connections.pop(thread).close()
+            raise ConnectionError(error) from error
+        answer = json.loads(text) if text.startswith("{") else text
+        if response.status >= 400:
+            raise ApiError(response.status, answer["message"] if isinstance(answer, dict) else text)
+        return answer
+
+    def get(self, path: str) -> Any:
+        return self.request("GET", path)
+
+    def items(self, path: str) -> list[Any]:
+        return list(self.get(path)["items"])
+
+    def create(self, path: str, body: Any) -> Any:
+        return self.request("POST", path, body)
+
+    def patch(self, path: str, body: Any) -> Any:
+        return self.request("PATCH", path, body)
+
+    def delete(self, path: str) -> None:
+        self.request("DELETE", f"{path}{'&' if '?' in path else '?'}gracePeriodSeconds=0")
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()

@@ -1,0 +1,35 @@
+"""Node objects that stand in for the machines of a node group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpu_profiles.cluster.groups import NodeGroup, NodeType
+from gpu_profiles.hardware.allocatable import DEFAULT_MAX_PODS
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.profiles.slugs import distinct_slug
+
+_UNDESCRIBED = {"cpu": "8", "memory": "32Gi", "pods": str(DEFAULT_MAX_PODS), "ephemeral-storage": "50Gi"}
+
+
+def node_name(group: NodeGroup, number: int) -> str:
+    return f"{distinct_slug(group.name)[-50:].lstrip('-')}-{number}"
+
+
+def node_manifest(group: NodeGroup, number: int = 1, node: NodeType | None = None) -> dict[str, Any]:
+    """No DaemonSets run here, so the node offers what they would leave."""
+    node, name = node or group.node_types[0], node_name(group, number)
+    offers = {
+        resource: f"{offer.likely}m" if resource == "cpu" else str(offer.likely)
+        for resource, offer in node.offers.items()
+        if group.offers_accelerators or not vendor_of(resource)
+    }
+    labels = {key: value for key, value in node.labels.items() if value is not None}
+    return {
+        "metadata": {"name": name, "labels": {**labels, "kubernetes.io/hostname": name}},
+        "spec": {"taints": [taint._asdict() for taint in group.taints]},
+        "status": {
+            **{field: {**_UNDESCRIBED, **offers} for field in ("capacity", "allocatable")},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }

@@ -1,0 +1,60 @@
+"""The cluster and the hub that the demo shows, from the built-in example or from a user's file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gpu_profiles.cluster.groups import Cluster
+from gpu_profiles.demo.programs import DemoFailed
+from gpu_profiles.located import Map, merged, plain
+from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
+from gpu_profiles.readers.hub import NODES, Hub
+from gpu_profiles.readers.nodes import portable
+from gpu_profiles.readers.overrides import OVERRIDE, Layer
+from gpu_profiles.readers.profile_list import TYPED, Profile
+
+EXAMPLE = Path(__file__).with_name("example.yaml")
+# Images, volumes and commands belong to the real cluster, and would not work here.
+_KEPT = (*PLACEMENT_TRAITS, "image")
+
+
+class Scenario(NamedTuple):
+    cluster: Cluster
+    config: Mapping[str, Any]  # traitlets sections
+
+
+def _override(layer: Layer) -> Any:
+    return {key: value for key, value in layer.actual.items() if key in _KEPT}
+
+
+def _shown(data: Mapping[str, Any], layer: Layer) -> dict[str, Any]:
+    keys = ("display_name", "description", "slug", "default")
+    return {**{key: data[key] for key in keys if key in data}, OVERRIDE: _override(layer)}
+
+
+def _profile(profile: Profile) -> dict[str, Any]:
+    options = {
+        option.key: {
+            "display_name": profile.data["profile_options"][option.key].get("display_name", option.key),
+            "choices": {each.key: _shown(each.data, each.layer) for each in option.choices if each.key != TYPED},
+        }
+        for option in profile.options
+    }
+    usable = {key: option for key, option in options.items() if option["choices"]}
+    return {"display_name": profile.name, **_shown(profile.data, profile.layer), "profile_options": usable}
+
+
+def scenario_of(hub: Hub) -> Scenario:
+    if not hub.cluster.groups:
+        problems = [remark.message for remark in hub.remarks if remark.rule == "invalid-node-group"]
+        raise DemoFailed(problems[0] if problems else "the demo needs node groups; supply them with --nodes FILE")
+    written = [
+        each for each in hub.profiles if each.kind == "profile" and each.data and "node_group" not in each.layer.actual
+    ]
+    spawner = Map({**_override(hub.base), "profile_list": [_profile(each) for each in written]})
+    options = {**portable(hub.options, hub.cluster), "complete": True}
+    if hub.platform != NODES:
+        options = merged({"cpu_profile": bool(hub.settings)}, options, null_deletes=False)
+    return Scenario(hub.cluster, plain({"KubeSpawner": spawner, "GPUSpawner": options}))

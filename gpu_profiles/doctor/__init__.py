@@ -1,0 +1,1 @@
+"""Checks that run inside a user's server."""

@@ -1,0 +1,39 @@
+"""Lint text, without files."""
+
+from textwrap import dedent
+
+from gpu_profiles.lint.run import DEFAULT_RULES, Inputs, lint
+from gpu_profiles.readers.source import Source
+
+
+def source(text, name="config.yaml"):
+    return Source(name, dedent(text))
+
+
+def inputs_of(text, nodes=None, **options):
+    return Inputs([source(text)], nodes=[source(nodes, "nodes.yaml")] if nodes else [], **options)
+
+
+def run_lint(text, nodes=None, enabled=DEFAULT_RULES, **options):
+    result = lint(inputs_of(text, nodes, **options), enabled)
+    if result.failures:
+        raise result.failures[0]
+    return result
+
+
+def loud(result):
+    """(severity, rule) of each error and warning."""
+    return [(each.severity, each.rule) for each in result.findings if each.severity != "note"]
+
+
+def only(result, rule):
+    (finding,) = [each for each in result.findings if each.rule == rule]
+    return finding
+
+
+def marked(mark):
+    return mark.source.text[mark.start : mark.end]
+
+
+def verdicts(result):
+    return [outcome.verdict for _, outcome in result.outcomes if not outcome.profile.is_dask]

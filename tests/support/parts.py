@@ -1,0 +1,40 @@
+"""Programs and Python environments that tests fetch, and keep in the user's cache."""
+
+import os
+import subprocess
+import sys
+from zlib import crc32
+
+import pytest
+
+from gpu_profiles.demo.programs import DemoFailed, cache_folder, fetch
+
+
+def missing(reason):
+    """Skip on a laptop; in CI nothing may be missing."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def conda_programs(*specs):
+    """The `bin` folder of some conda-forge packages."""
+    try:
+        return fetch(specs)
+    except DemoFailed as error:
+        missing(str(error))
+
+
+def environment(name, *requirements, python=sys.executable):
+    """The Python of a virtual environment that has these requirements, and not this package."""
+    folder = cache_folder() / f"{name}-{crc32(repr((requirements, os.path.realpath(python))).encode()):08x}"
+    if not (folder / ".finished").exists():
+        for command in (
+            [python, "-m", "venv", "--clear", folder],
+            [folder / "bin/pip", "install", "--quiet", *requirements],
+        ):
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                missing(f"could not make the environment {name}: {done.stderr[-2000:]}")
+        (folder / ".finished").touch()
+    return folder / "bin/python"
