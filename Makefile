@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick test-heavy check docs benchmark
+.PHONY: demo test quick test-heavy test-oldest check docs benchmark
 
 demo: .venv/.demo  ## a real hub on a local control plane; ARGS="nebari-config.yaml" for your own file
 	$(BIN)/gpu-profiles demo $(ARGS)
@@ -14,6 +14,9 @@ quick: .venv/.dev  ## only the tests that start and download nothing
 
 test-heavy: .venv/.dev  ## with PyTorch and OpenTofu
 	$(BIN)/pytest -m heavy $(ARGS)
+
+test-oldest: .venv-oldest/.test  ## the hub side on Nebari's runtime
+	.venv-oldest/bin/pytest -m "not heavy" tests/hub tests/differential $(ARGS)
 
 check: .venv/.dev
 	$(BIN)/ruff check .
@@ -30,4 +33,10 @@ $(BIN)/python:
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --editable ".[$*]"
+	touch $@
+
+.venv-oldest/.test: pyproject.toml | .venv/.dev
+	$$($(BIN)/python -m tests.support.parts python=3.9)/python -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --upgrade pip
+	.venv-oldest/bin/python -m pip install --quiet --editable ".[test]" jupyterhub==5.3.0 jupyterhub-kubespawner==6.2.0
 	touch $@

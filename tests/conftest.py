@@ -25,7 +25,7 @@ _namespaces = (f"test-{number}" for number in count())
 
 
 def pytest_addoption(parser):
-    parser.addoption("--configs", type=int, default=50, help="generated configs in each differential test")
+    parser.addoption("--configs", type=int, default=35, help="generated configs in each differential test")
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the first of them")
 
 

@@ -46,6 +46,7 @@ class Demand(NamedTuple):
     selector: Mapping[str, str]
     terms: Sequence[Sequence[Requirement]]  # required node affinity: a node must meet all of any one
     tolerations: Sequence[Mapping[str, Any]]
+    zeros: frozenset[str] = frozenset()  # resources that it names with an amount of 0
 
     @property
     def devices(self) -> dict[str, int]:
@@ -82,8 +83,8 @@ def pod_requests(spec: Mapping[str, Any]) -> dict[str, int]:
     for container in sequence(spec.get("containers")):
         running = _added(running, container_requests(container))
     for peak in peaks:
-        running.update({name: number for name, number in peak.items() if number > running.get(name, 0)})
-    return {name: number for name, number in running.items() if number > 0}
+        running.update({name: number for name, number in peak.items() if number >= running.get(name, 0)})
+    return running
 
 
 def _term(term: Any) -> list[Requirement]:
@@ -95,9 +96,11 @@ def _term(term: Any) -> list[Requirement]:
 
 
 def demand_of(spec: Mapping[str, Any]) -> Demand:
+    requests = pod_requests(spec)
     return Demand(
-        pod_requests(spec),
+        {name: number for name, number in requests.items() if number > 0},
         {str(key): "" if value is None else str(value) for key, value in mapping(spec.get("nodeSelector")).items()},
         [_term(term) for term in sequence(dig(spec, *REQUIRED_TERMS))],
         [toleration for toleration in sequence(spec.get("tolerations")) if isinstance(toleration, dict)],
+        frozenset(name for name, number in requests.items() if number == 0),
     )

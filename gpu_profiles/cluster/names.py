@@ -5,6 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+from gpu_profiles.phrases import nearest
+
 _WORD = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 
@@ -31,3 +34,12 @@ def is_qualified_name(text: str) -> bool:
 
 def is_extended_resource(name: str) -> bool:
     return "/" in name and "kubernetes.io/" not in name
+
+
+def resource_meant(name: str) -> str | None:
+    """The device resource that a name is a misspelling of."""
+    if "/" not in name or vendor_of(name):
+        return None
+    known = [each for vendor in VENDORS.values() for each in (vendor.resource, vendor.core_resource) if each]
+    # Real plugins offer names such as nvidia.com/gpumem and nvidia.com/A100.
+    return nearest(name, known, 0.92 if name.startswith(("nvidia.com/", "aws.amazon.com/")) else 0.8)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpu_profiles.cluster.demand import Demand
 from gpu_profiles.cluster.groups import Cluster, Defect, NodeGroup, NodeType
-from gpu_profiles.cluster.names import is_extended_resource
+from gpu_profiles.cluster.names import is_extended_resource, resource_meant
 from gpu_profiles.cluster.quantities import GIB, describe, figure
 from gpu_profiles.cluster.selection import admits, meets, selected_groups
 from gpu_profiles.cluster.taints import Taint
@@ -81,6 +81,8 @@ def _resource_obstacle(resource: str, wanted: int, group: NodeGroup, node: NodeT
             CERTAIN,
             f"{asks}, but the {nodes} have 0" + (f"; their device is {other}" if other else ""),
         )
+    elif meant := resource_meant(resource):
+        level, reason = LIKELY, f"asks for `{resource}`, which no device plugin offers; `{meant}` may be meant"
     elif resource == efa.RESOURCE and node.instance and wanted > node.instance.efa_interfaces:
         level, reason = CERTAIN, f"{asks}, but the {nodes} have at most {node.instance.efa_interfaces}"
     else:
@@ -104,7 +106,9 @@ def _taint_obstacles(demand: Demand, group: NodeGroup, node: NodeType) -> Iterat
         if not taint.blocks or taint.tolerated_by(demand.tolerations):
             continue
         # ExtendedResourceToleration: on in EKS, GKE and AKS, and off by default elsewhere.
-        automatic = taint.effect == "NoSchedule" and taint.key in demand.requests and is_extended_resource(taint.key)
+        # It goes by the name alone, so a limit of 0 gets the toleration too.
+        named = taint.key in demand.requests or taint.key in demand.zeros
+        automatic = named and taint.effect == "NoSchedule" and is_extended_resource(taint.key)
         if not automatic or group.provider == "other":
             reason = f"does not tolerate the taint `{taint}` of {group.name}"
             yield Obstacle("taint", LIKELY if automatic else CERTAIN, reason, node, taint=taint)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import fcntl
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ async def _install(specs: Sequence[str], prefix: Path, say: Callable[[str], None
 
 def fetch(specs: Sequence[str] = CONTROL_PLANE, say: Callable[[str], None] = print) -> Path:
     """The folder that holds the programs of some conda-forge packages."""
-    prefix = cache_folder() / f"{specs[0].split()[0]}-{crc32(' '.join(specs).encode()):08x}"
+    prefix = cache_folder() / f"{re.split('[ =<>]', specs[0])[0]}-{crc32(' '.join(specs).encode()):08x}"
     finished = prefix / ".finished"
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import sys
+from functools import wraps
 from typing import Any
 from weakref import finalize
 
@@ -65,12 +65,15 @@ def _check(hub: Any, base_class: type) -> None:
 
 
 def check_when_hub_starts(base_class: type) -> None:
-    """JupyterHub has no start-up hook for spawners, but it imports their class while it loads its config."""
+    """JupyterHub has no start-up hook for spawners, so the check joins one of its own start-up steps."""
     hub_class = getattr(sys.modules.get("jupyterhub.app"), "JupyterHub", None)
-    if hub_class is None or not hub_class.initialized():
-        return
-    try:
-        loop = asyncio.get_running_loop()
-    except RuntimeError:
-        return  # a subcommand, such as `jupyterhub upgrade-db`
-    loop.call_soon(_check, hub_class.instance(), base_class)
+    step = getattr(hub_class, "init_handlers", None)
+    if hub_class is None or step is None:
+        return  # this process is no hub; the first spawner checks instead
+
+    @wraps(step)
+    def check_first(hub: Any) -> Any:
+        _check(hub, base_class)
+        return step(hub)
+
+    hub_class.init_handlers = check_first

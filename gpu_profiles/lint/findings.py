@@ -43,10 +43,13 @@ class Finding(NamedTuple):
 
 
 class Report(NamedTuple):
-    file: str
+    hub: Hub
     findings: Sequence[Finding]
     outcomes: Sequence[Outcome]
-    skipped: int  # profiles that have no outcome, because a limit was reached
+
+    @property
+    def file(self) -> str:
+        return str(self.hub.place.source.name)
 
 
 def mark_of(place: Place, label: str = "", at_key: bool = False) -> Mark:
@@ -127,5 +130,4 @@ def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source] = ()) ->
             each.rule,
         )
     )
-    skipped = len(hub.profiles) - len({id(outcome.profile) for outcome in survey.outcomes})
-    return Report(hub.place.source.name, findings, survey.outcomes, skipped)
+    return Report(hub, findings, survey.outcomes)

@@ -32,18 +32,25 @@ def _document_index(documents: Sequence[Document], place: Place) -> int:
     return max(index for index, document in enumerate(documents) if document.place.start <= place.key_start)
 
 
-def _apply_to_data(data: Any, edit: Edit) -> None:
-    path: Path = (*edit.place.path, *edit.path)
-    value = edit.value
-    if edit.action in ("move", "rename"):
-        old = value.path if edit.action == "move" else path
-        path = path if edit.action == "move" else (*path[:-1], value)
-        value = dig(data, *old[:-1]).pop(old[-1])
+def _apply_at(data: Any, path: Path, action: str, value: Any) -> None:
     for key in path[:-1]:
         if dig(data, key) is None:
             data[key] = {}
         data = data[key]
-    data[path[-1]] = [*(dig(data, path[-1]) or ()), value] if edit.action == "append" else value
+    data[path[-1]] = [*(dig(data, path[-1]) or ()), value] if action == "append" else value
+
+
+def _apply_to_data(data: Any, edit: Edit) -> None:
+    path: Path = (*edit.place.path, *edit.path)
+    if edit.action == "add":
+        for key, value in edit.value.items():
+            _apply_at(data, (*path, key), "set", value)
+    elif edit.action == "move":
+        _apply_at(data, path, "set", dig(data, *edit.value.path[:-1]).pop(edit.value.key))
+    elif edit.action == "rename":
+        _apply_at(data, (*path[:-1], edit.value), "set", dig(data, *path[:-1]).pop(path[-1]))
+    else:
+        _apply_at(data, path, edit.action, edit.value)
 
 
 def spliced(source: Source, changes: Sequence[Splice]) -> Source:
@@ -61,7 +68,7 @@ def spliced(source: Source, changes: Sequence[Splice]) -> Source:
 
 def edited(source: Source, edits: Sequence[Edit], *, as_values: bool = False) -> Source:
     """The file with the edits made. Raises CannotEdit unless it then holds exactly the data that they mean."""
-    documents = load(source, as_values=as_values)
+    documents, edits = load(source, as_values=as_values), joined(edits)
     result = spliced(source, [splice for edit in edits for splice in splices(edit)])
     expected = [plain(document.data) for document in documents]
     try:
@@ -87,7 +94,7 @@ def _one_pass(source: Source, findings: Sequence[Finding], as_values: bool) -> t
             continue
         touched = {id(resolve(edit)[0]) for edit in edits}
         if claimed.isdisjoint(touched):
-            ready.append(_joined(edits))
+            ready.append(edits)
             claimed |= touched
     for batch in [ready, *([edits] for edits in ready if len(ready) > 1)] if ready else ():
         try:
@@ -97,22 +104,17 @@ def _one_pass(source: Source, findings: Sequence[Finding], as_values: bool) -> t
     return source, 0
 
 
-def _joined(edits: Sequence[Edit]) -> list[Edit]:
-    """Edits that would each create the same missing map, as one that creates it with both."""
-    groups: dict[tuple[int, Path], list[Edit]] = {}
+def joined(edits: Sequence[Edit]) -> list[Edit]:
+    """The edits, with those that add keys to the same map made into one."""
+    additions: dict[Place, dict[Any, Any]] = {}
+    others = []
     for edit in edits:
         place, path = resolve(edit)
-        creates = edit.action in ("set", "append") and len(path) > 1
-        groups.setdefault((id(place), path[:1] if creates else path), []).append(edit._replace(place=place, path=path))
-    result = []
-    for first, *others in groups.values():
-        if others and len(first.path) > 1:
-            value: dict[Any, Any] = {}
-            for edit in (first, *others):
-                _apply_to_data(value, edit._replace(place=Place(None, None, None, 0, 0, 0, 0)))
-            first = Edit("set", first.place, first.path[:1], value[first.path[0]])
-        result.append(first)
-    return result
+        if path and edit.action in ("set", "append"):
+            _apply_at(additions.setdefault(place, {}), path, edit.action, edit.value)
+        else:
+            others.append(edit)
+    return [*others, *(Edit("add", place, (), entries) for place, entries in additions.items())]
 
 
 def fix(inputs: Inputs, enabled: Collection[str]) -> tuple[Inputs, int]:

@@ -166,7 +166,7 @@ def splices(edit: Edit) -> list[Splice]:
         return [Splice(place.key_start, place.key_end, _inline(place, edit.value))]
     if edit.action == "set" and not path:
         return _replace(place, edit.value)
-    wanted = dict if path else list
+    wanted = dict if path or edit.action == "add" else list
     if not isinstance(place.value, (wanted, type(None))) or (edit.action == "move" and not path):
         raise CannotEdit("another value is in the way")
     if edit.action != "move":

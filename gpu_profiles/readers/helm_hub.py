@@ -79,7 +79,9 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
     base = read_override(traits, spawner)
     # Unlike a profile, the hub's config only warns of a key that it does not know.
     slips = [s._replace(severity="", note="", edits=()) if s.rule.endswith("-setting") else s for s in base.slips]
-    base = base._replace(slips=slips, raises=any(not slip.rule.endswith("-setting") for slip in slips))
+    base = base._replace(
+        slips=slips, raises=read_override({key: traits[key] for key in known_traits.ALL & set(traits)}, spawner).raises
+    )
     for section in (("singleuser",), ("hub", "config", "KubeSpawner")):
         if isinstance(dig(values, *section), Opaque):
             base = base._replace(opaque=locate(values, *section))

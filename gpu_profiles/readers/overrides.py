@@ -41,8 +41,9 @@ class Layer(NamedTuple):
     actual: Mapping[str, Any]  # what takes effect
     meant: Mapping[str, Any]  # with the slips corrected
     slips: Sequence[Remark] = ()
-    raises: bool = False
+    raises: bool = False  # when it is applied
     opaque: Place | None = None  # a placeholder that has a say in placement
+    spoils_pod: bool = False  # raises when the pod is built, unless a later layer replaces the value
 
 
 def _memory_meant(value: Any) -> tuple[Any, bool]:
@@ -166,23 +167,20 @@ def _unknown_placeholders(value: Any, place: Place | None, known: frozenset[str]
             yield Remark("unknown-placeholder", message + hint, place, help, note=RAISES, at_key=True)
 
 
-def _check_value(key: str, value: Any, place: Place | None, spawner: Spawner) -> tuple[Any, list[Remark]]:
+def _check_value(key: str, value: Any, place: Place | None, spawner: Spawner) -> tuple[Any, Remark | None]:
     if isinstance(value, Opaque) or (value is None and (key in traits.MEMORY or key in traits.CPU)):
-        return value, []
+        return value, None
     if key in traits.MEMORY:
-        value, slip = _check_memory(key, value, place)
-    elif key in traits.CPU:
-        value, slip = _check_cpu(value, place)
-    else:
-        value, slip = _check_kind(key, value, place, spawner.version)
-    if slip:
-        return value, [slip]
-    slips = list(_unknown_fields(key, value)) if key in traits.FIELDS else []
+        return _check_memory(key, value, place)
+    return _check_cpu(value, place) if key in traits.CPU else _check_kind(key, value, place, spawner.version)
+
+
+def _check_contents(key: str, value: Any, place: Place | None, spawner: Spawner) -> Iterator[Remark]:
+    if key in traits.FIELDS and not isinstance(value, Opaque):
+        yield from _unknown_fields(key, value)
     if key in traits.FORMATTED:
-        slips += _unknown_placeholders(
-            value, place, traits.PLACEHOLDERS_7 if spawner.version >= (7, 0) else traits.PLACEHOLDERS_6
-        )
-    return value, slips
+        known = traits.PLACEHOLDERS_7 if spawner.version >= (7, 0) else traits.PLACEHOLDERS_6
+        yield from _unknown_placeholders(value, place, known)
 
 
 def trait_meant(key: str) -> str | None:
@@ -258,16 +256,18 @@ def with_entry(override: Mapping[str, Any], path: Path, value: Any, place: Place
 
 
 def read_override(override: Mapping[str, Any], spawner: Spawner) -> Layer:
-    actual, slips, strays, raises = Map(), [], [], False
+    actual, slips, strays, raises, spoilers = Map(), [], [], False, list[Remark]()
     for key, value in override.items():
         place, trait = place_of(override, key), traits.ALIASES.get(key, key)
         if trait in traits.ALL:
-            value, found = _check_value(trait, value, place, spawner)
-            if found:
-                slips += found
+            value, slip = _check_value(trait, value, place, spawner)
+            if slip:
+                slips.append(slip)
                 raises = True
             if value is not _DROPPED:
-                actual.put(trait, value, place)
+                spoilers += _check_contents(trait, value, place, spawner)
+                both = isinstance(value, dict) and isinstance(actual.get(trait), dict)  # under its old name too
+                actual.put(trait, merged(actual[trait], value, null_deletes=False) if both else value, place)
         elif not isinstance(key, Opaque):
             home, slip = _unknown_key(key, override, spawner)
             if slip:
@@ -278,7 +278,7 @@ def read_override(override: Mapping[str, Any], spawner: Spawner) -> Layer:
     meant: Mapping[str, Any] = actual
     for home, value, place in strays:
         meant = merged(meant, read_override(with_entry({}, home, value, place), spawner).meant, null_deletes=False)
-    return Layer(actual, meant, slips, raises, _deciding_placeholder(override))
+    return Layer(actual, meant, slips + spoilers, raises, _deciding_placeholder(override), bool(spoilers))
 
 
 def _deciding_placeholder(override: Mapping[str, Any]) -> Place | None:

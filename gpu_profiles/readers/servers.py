@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.admission import Rejection, rejections
 from gpu_profiles.cluster.declaration import read_cluster
-from gpu_profiles.cluster.demand import Demand, demand_of
+from gpu_profiles.cluster.demand import Demand, container_requests, demand_of
 from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.labels import INSTANCE_TYPE_LABELS
 from gpu_profiles.cluster.placement import CANNOT_START, CANNOT_TELL, CERTAIN, Placement, fit
 from gpu_profiles.hardware.vendors import vendor_of
-from gpu_profiles.located import Key, Opaque, Place, dig, locate
+from gpu_profiles.located import Key, Opaque, Path, Place, dig, locate, sequence
 from gpu_profiles.profiles.manifest import POD_TRAITS, build_spec, notebook_of, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
 from gpu_profiles.readers.hub import Hub
-from gpu_profiles.readers.overrides import Layer
+from gpu_profiles.readers.overrides import Layer, read_override
 from gpu_profiles.readers.profile_list import Choice, Profile
 from gpu_profiles.readers.remarks import Remark, not_checked
 
@@ -49,8 +49,10 @@ class Server:
             self.actual = survey.predict(survey.traits([layer.actual for layer in self.layers]), profile)
             rejected = any(rejections(self.actual.spec))
         self.verdict = self.actual.placement.verdict
+        spoilt = any(layer.spoils_pod for layer in self.layers) and read_override(self.traits, hub.spawner).spoils_pod
         # Replacing `env` erases the variables through which a server finds its hub.
-        if any(layer.raises for layer in self.layers) or dig(self.traits, "extra_container_config", "env") is not None:
+        cut_off = dig(self.traits, "extra_container_config", "env") is not None
+        if spoilt or cut_off or any(layer.raises for layer in self.layers):
             self.verdict = CANNOT_START
         elif self.opaque or (hub.undecided and not profile.is_dask):
             self.verdict = CANNOT_TELL
@@ -70,13 +72,19 @@ class Server:
         """The place of a value in the pod spec, or else of the profile."""
         return locate(self.spec, *path) or self.profile.name_place
 
+    def largest_asker(self, resource: str) -> Path:
+        """The path of the container that asks for the most of a resource."""
+        paths = [
+            (field, index)
+            for field in ("containers", "initContainers")
+            for index in range(len(sequence(self.spec.get(field))))
+        ]
+        return max(paths, key=lambda path: container_requests(dig(self.spec, *path)).get(resource, -1), default=())
+
     def where_request(self, resource: str) -> Place | None:
-        for index, container in enumerate(self.spec["containers"]):
-            for side in ("requests", "limits"):
-                amounts = container.get("resources") if isinstance(container, dict) else None
-                if isinstance(amounts, dict) and isinstance(amounts.get(side), dict) and resource in amounts[side]:
-                    return self.where("containers", index, "resources", side, resource)
-        return self.profile.name_place
+        path = (*self.largest_asker(resource), "resources")
+        side = "limits" if dig(self.spec, *path, "requests", resource) is None else "requests"
+        return self.where(*path, side, resource)
 
     def choice_at(self, place: Place | None) -> Choice | None:
         while place and self.choices:

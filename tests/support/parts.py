@@ -38,3 +38,12 @@ def environment(name, *requirements, python=sys.executable):
                 missing(f"could not make the environment {name}: {done.stderr[-2000:]}")
         (folder / ".finished").touch()
     return folder / "bin/python"
+
+
+def nebari_python():
+    # Nebari pins its dependencies, and those install on few versions of Python.
+    return environment("nebari", "nebari==2025.10.1", python=conda_programs("python=3.12") / "python")
+
+
+if __name__ == "__main__":
+    print(fetch(sys.argv[1:], say=lambda message: print(message, file=sys.stderr)))

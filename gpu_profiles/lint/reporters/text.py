@@ -107,18 +107,13 @@ def summary(result: Result) -> str:
     findings = result.findings
     counts = Counter(finding.severity for finding in findings)
     found = listed(counted(counts[severity], severity) for severity in reversed(RANK) if counts[severity])
-    unknown: dict[int, bool] = {}
-    for _, outcome in result.outcomes:
-        unknown[id(outcome.profile)] = unknown.get(id(outcome.profile), False) or outcome.verdict == CANNOT_TELL
-    skipped = sum(report.skipped for report in result.reports)
-    parts = (
-        [f"{found or 'No findings'} in {counted(len({report.file for report in result.reports}), 'file')}."]
-        if result.reports
-        else []
-    )
+    parts = []
     if result.reports:
-        checked = len(unknown) - sum(unknown.values())
-        parts.append(f"{counted(checked, 'profile')} checked, {sum(unknown.values()) + skipped} could not be.")
+        judged = {id(outcome.profile) for _, outcome in result.outcomes}
+        judged -= {id(outcome.profile) for _, outcome in result.outcomes if outcome.verdict == CANNOT_TELL}
+        others = sum(len(report.hub.profiles) for report in result.reports) - len(judged)
+        parts.append(f"{found or 'No findings'} in {counted(len({report.file for report in result.reports}), 'file')}.")
+        parts.append(f"{counted(len(judged), 'profile')} checked, {others} could not be.")
     if result.failures:
         parts.append(f"{counted(len(result.failures), 'file')} could not be read.")
     if findings:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gpu_profiles.cluster.demand import REQUIRED_TERMS, Requirement
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
+from gpu_profiles.cluster.names import resource_meant
 from gpu_profiles.cluster.placement import CERTAIN
 from gpu_profiles.cluster.selection import meets, selected_groups
 from gpu_profiles.cluster.taints import Taint
@@ -198,7 +199,8 @@ def taint_not_tolerated(survey: Survey) -> Iterator[Remark]:
     for server, group, obstacle in blocking(survey, "taint"):
         taint = obstacle.taint
         assert taint
-        if taint.marks_accelerator and forgot_limit(survey, server):
+        misspelt = not server.devices and (server.rejections or any(map(resource_meant, server.demand.requests)))
+        if taint.marks_accelerator and (misspelt or forgot_limit(survey, server)):
             continue
         selector = next((server.where("nodeSelector", key) for key in reversed(list(server.demand.selector))), None)
         place, name = selector or server.profile.name_place, server.profile.name_place

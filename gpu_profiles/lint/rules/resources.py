@@ -6,15 +6,25 @@ from collections.abc import Iterator
 
 from gpu_profiles.cluster.demand import container_requests
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
+from gpu_profiles.cluster.names import resource_meant
 from gpu_profiles.cluster.placement import DOUBTFUL, LIKELY, UNKNOWN, Obstacle
-from gpu_profiles.cluster.quantities import GIB, cpus, describe, figure, hub_memory, rounded_down, size_text
+from gpu_profiles.cluster.quantities import (
+    GIB,
+    cpus,
+    describe,
+    figure,
+    hub_memory,
+    kubernetes_memory,
+    rounded_down,
+    size_text,
+)
 from gpu_profiles.hardware import allocatable, efa
 from gpu_profiles.hardware.catalog import PROVIDERS, list_instances
 from gpu_profiles.hardware.instance import Instance
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
 from gpu_profiles.lint.rule import in_override, rule
 from gpu_profiles.located import dig
-from gpu_profiles.phrases import counted, listed, nearest
+from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.additions import memory_limit
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
 from gpu_profiles.readers.servers import Server, Survey
@@ -183,18 +193,27 @@ def efa_exceeds_node(survey: Survey) -> Iterator[Remark]:
             )
 
 
+def _is_amount(obstacle: Obstacle) -> bool:
+    """Whether it is about an amount that the node has too little of, rather than about devices."""
+    resource = obstacle.resource
+    return resource in obstacle.node.offers and not vendor_of(resource) and resource != efa.RESOURCE
+
+
 def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle) -> Remark:
     resource, node = obstacle.resource, obstacle.node
     place, wanted = server.where_request(resource), server.demand.requests[resource]
-    helpers = wanted - container_requests(server.notebook).get(resource, 0)
+    asker = dig(server.spec, *server.largest_asker(resource))
+    helpers = wanted - container_requests(asker).get(resource, 0)
     room = rounded_down(resource, node.offers[resource].likely - helpers)
     value = hub_memory(room) if resource == "memory" else cpus(room) if resource == "cpu" else figure(resource, room)
     trait = {"cpu": "cpu_guarantee", "memory": "mem_guarantee"}.get(resource, resource)
-    is_limit = dig(server.notebook, "resources", "requests", resource) is None and resource in (
+    is_limit = dig(asker, "resources", "requests", resource) is None and resource in (
         "cpu",
         "memory",
     )
     key = place.key if place and not is_limit and place is not server.profile.name_place else trait
+    if asker is not server.notebook or (place and place.key == resource):  # in Kubernetes' own notation
+        key, value = resource, kubernetes_memory(room) if resource == "memory" else value
     larger = _larger(node, resource, wanted) if resource in ("cpu", "memory") else None
     machine = f"a larger machine, such as {larger.name}" if larger else "a larger machine"
     notes = ["with no guarantee, Kubernetes requests the limit"] if is_limit else []
@@ -243,7 +262,7 @@ def request_exceeds_node(survey: Survey) -> Iterator[Remark]:
     A limit with no guarantee counts as the guarantee.
     """
     for server, group, obstacle in blocking(survey, "resource"):
-        if obstacle.level >= LIKELY and not vendor_of(obstacle.resource) and obstacle.resource != efa.RESOURCE:
+        if obstacle.level >= LIKELY and _is_amount(obstacle):
             yield _size_remark("request-exceeds-node", server, group, obstacle)
 
 
@@ -251,7 +270,7 @@ def request_exceeds_node(survey: Survey) -> Iterator[Remark]:
     WARNING,
     in_override("""
         node_selector: {pool: cpu}
-        mem_guarantee: 15G  # wrong
+        mem_guarantee: 14.5G  # wrong
         mem_guarantee: 14G  # right
     """),
     predicts=True,
@@ -262,7 +281,7 @@ def request_near_node_size(survey: Survey) -> Iterator[Remark]:
     If you have measured the nodes, declare their `allocatable` and `daemonsets` in a node file.
     """
     for server, group, obstacle in blocking(survey, "resource"):
-        if obstacle.level == DOUBTFUL and not vendor_of(obstacle.resource):
+        if obstacle.level == DOUBTFUL and _is_amount(obstacle):
             yield _size_remark("request-near-node-size", server, group, obstacle)
 
 
@@ -316,14 +335,12 @@ def misspelt_resource(survey: Survey) -> Iterator[Remark]:
 
     Kubernetes accepts any name, and the pod then waits for a node that offers it.
     """
-    known = [name for vendor in VENDORS.values() for name in (vendor.resource, vendor.core_resource) if name]
     for server in survey.servers:
         for name in server.demand.requests:
-            if "/" not in name or vendor_of(name):
+            if not (guess := _RETIRED.get(name) or resource_meant(name)):
                 continue
-            guess = _RETIRED.get(name) or nearest(name, known, 0.92 if name.startswith("nvidia.com/gpu") else 0.8)
             declared = any(name in node.offers for group in survey.hub.cluster.groups for node in group.node_types)
-            if guess and not declared:
+            if not declared:
                 problem = "is gone from Neuron 2.20 on" if name in _RETIRED else "no device plugin offers"
                 place = server.where_request(name)
                 message = f"{server.subject(place)} asks for `{name}`, which {problem}"

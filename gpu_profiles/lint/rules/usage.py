@@ -21,7 +21,7 @@ def forgot_limit(survey: Survey, server: Server) -> list[NodeGroup]:
     """The accelerator groups that a server is sent to, although it does not mention a device."""
     if server.devices or any(map(vendor_of, container_requests(server.notebook))) or server.spec.get("resourceClaims"):
         return []
-    if any("/" in name for name in server.demand.requests):
+    if any("/" in name or "gpu" in name.lower() for name in server.demand.requests):
         return []  # a device that is not known here, or a misspelt one
     named = None if server.placement.fits else survey.named_type(server.demand)
     groups = list(server.pinned) or ([named] if named else [])
@@ -94,13 +94,16 @@ def cpu_server_on_gpu_node(survey: Survey) -> Iterator[Remark]:
         for group in (fit.group for fit in server.placement.landings if fit.group.devices):
             tolerated = [taint for taint in group.taints if taint.marks_accelerator]
             taint = f"give the group the taint `{min(group.devices)}=present:NoSchedule`"
+            help = f"{taint}, or give the profile a `node_selector`"
+            if tolerated and tolerated[0].key in server.demand.zeros:
+                help = f"remove the limit of 0: it makes Kubernetes tolerate `{tolerated[0].key}`"
+            elif tolerated:
+                help = f"tolerate `{tolerated[0].key}` only in GPU profiles"
             yield Remark(
                 "cpu-server-on-gpu-node",
                 f"{server.profile} asks for no device, but can land on the accelerator nodes of {group.name}",
                 group.place,
-                f"tolerate `{tolerated[0].key}` only in GPU profiles"
-                if tolerated
-                else f"{taint}, or give the profile a `node_selector`",
+                help,
                 related=[(server.profile.name_place, "can land there")],
                 severity="" if has_others else NOTE,
                 profile=server.profile.name,

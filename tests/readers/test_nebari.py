@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from gpu_profiles.located import merged
+from tests.support.linting import loud, only, run_lint, verdicts
+
+SIZE = {"cpu_limit": 2, "cpu_guarantee": 1, "mem_limit": "8G", "mem_guarantee": "4G"}
+GROUPS = {name: {"instance": "m5.xlarge"} for name in ("general", "user", "worker")}
+
+
+def nebari(override=(), version=None, groups=(), nodes=None, **more):
+    config = {
+        "nebari_version": version,
+        "amazon_web_services": {"node_groups": {**GROUPS, **dict(groups)}},
+        "profiles": {
+            "jupyterlab": [{"display_name": "A", "description": "", "kubespawner_override": {**SIZE, **dict(override)}}]
+        },
+    }
+    return run_lint(json.dumps(merged(config, more), indent=1), nodes)
+
+
+@pytest.mark.parametrize("provider", ["aws", "gcp", "azure"])
+def test_the_default_groups_and_profiles_start(provider):
+    result = run_lint(f"project_name: a\nprovider: {provider}")
+    assert result.findings == []
+    assert [(outcome.verdict, outcome.group_names) for _, outcome in result.outcomes] == [("starts", ["user"])] * 2 + [
+        ("starts", ["worker"])
+    ] * 2
+
+
+def test_default_profiles_on_a_small_user_group():
+    result = run_lint(
+        json.dumps({"amazon_web_services": {"node_groups": {**GROUPS, "user": {"instance": "m5.large"}}}})
+    )
+    assert verdicts(result) == ["starts", "cannot-start"]
+    assert "Medium Instance" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("version", "selector", "verdict"),
+    [
+        ("2023.12.1", {"dedicated": "user"}, "cannot-start"),
+        ("2024.3.1", {"dedicated": "user"}, "starts"),
+        ("2025.2.1", {"eks.amazonaws.com/nodegroup": "worker"}, "starts"),
+        ("2025.3.1", {"eks.amazonaws.com/nodegroup": "worker"}, "cannot-start"),
+        (None, {"eks.amazonaws.com/nodegroup": "worker", "dedicated": None}, "starts"),
+    ],
+)
+def test_selectors_by_release(version, selector, verdict):
+    assert verdicts(nebari({"node_selector": selector}, version)) == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("version", "taints", "expected"),
+    [
+        ("2024.9.1", None, [("error", "wrong-machine-image")]),
+        ("2025.3.1", None, []),
+        ("2025.4.2", None, [("error", "device-plugin-blocked")]),
+        ("2025.6.2", None, [("warning", "device-plugin-blocked")]),
+        ("2025.6.1", ["nvidia.com/gpu=true:NoSchedule"], []),
+        ("2025.10.1", None, []),
+    ],
+)
+def test_the_device_plugin_by_release(version, taints, expected):
+    group = {"instance": "g4dn.xlarge", "gpu": "true", **({"taints": taints} if taints else {})}
+    result = nebari(
+        {"node_selector": {"dedicated": "gpu"}, "extra_resource_limits": {"nvidia.com/gpu": 1}}, version, {"gpu": group}
+    )
+    assert [each for each in loud(result) if each[1] != "shm-missing"] == expected
+
+
+def test_numbers_as_text_are_read_as_nebari_reads_them():
+    assert loud(nebari({"cpu_guarantee": "1.5"}, groups={"user": {"instance": "m5.xlarge", "max_nodes": "3"}})) == []
+
+
+def test_values_that_nebari_s_own_win_over():
+    assert "`uid` has no effect" in only(nebari({"uid": 0}), "setting-ignored").message
+    assert (
+        "profileList"
+        in only(nebari(jupyterhub={"overrides": {"singleuser": {"profileList": [{}]}}}), "setting-ignored").message
+    )
+
+
+def test_overrides_reach_the_pod():
+    assert verdicts(nebari(jupyterhub={"overrides": {"singleuser": {"nodeSelector": {"disk": "ssd"}}}})) == [
+        "cannot-start"
+    ]
+
+
+def test_a_node_file_adds_what_nebari_cannot_say():
+    assert verdicts(nebari(nodes="node_groups: {user: {allocatable: {memory: 3Gi}}}")) == ["cannot-start"]
+
+
+def test_an_existing_cluster_needs_a_node_file():
+    text = "project_name: a\nprovider: existing\nexisting: {node_selectors: {user: {key: pool, value: big}}}"
+    assert verdicts(run_lint(text)) == ["unknown"] * 2
+    assert verdicts(run_lint(text, "node_groups: {a: {instance: m5.xlarge, labels: {pool: big}}}")) == ["starts"] * 2
+
+
+def test_keys_that_nebari_refuses():
+    assert (
+        "2025.4.1"
+        in only(nebari(version="2024.11.1", groups={"a": {"instance": "m5.large", "taints": []}}), "rejected-key").help
+    )
+    assert "`mem_limit`" in only(nebari({"mem_limit": None}), "rejected-key").message
+    assert loud(run_lint("project_name: a\nproject_name: b")) == [("error", "duplicate-key")]
+    assert loud(nebari(groups={"a": {"instance": "m5.large", "accelerators": []}}, qhub_version="0.4.3")) == []

@@ -1,0 +1,84 @@
+"""Real spawners, with no hub and no cluster behind them."""
+
+import copy
+import logging
+from types import SimpleNamespace
+from unittest import mock
+
+import kubespawner
+from traitlets.config import Config
+
+from gpu_profiles import GPUSpawner
+from gpu_profiles.hub.pods import as_json
+
+KUBESPAWNER = tuple(map(int, kubespawner.__version__.split(".")[:2]))
+HOME_MOUNT = {"name": "home", "mountPath": "/home/jovyan"}
+HUB_TOLERATION = {"key": "hub.jupyter.org/dedicated", "operator": "Equal", "value": "user", "effect": "NoSchedule"}
+LIKE_Z2JH = {
+    "volumes": [{"name": "home", "persistentVolumeClaim": {"claimName": "claim-{username}"}}],
+    "volume_mounts": [HOME_MOUNT],
+    "tolerations": [HUB_TOLERATION],
+    "mem_guarantee": "1G",
+}
+GPU_TAINT = "nvidia.com/gpu=present:NoSchedule"
+GROUPS = {
+    "t4": {"instance": "g4dn.xlarge", "labels": {"pool": "t4"}, "taints": [GPU_TAINT]},
+    "t4x4": {"instance": "g4dn.12xlarge", "labels": {"pool": "t4x4"}, "taints": [GPU_TAINT]},
+}
+
+
+def config_of(kubespawner=(), **options):
+    return Config(copy.deepcopy({"KubeSpawner": {**LIKE_Z2JH, **dict(kubespawner)}, "GPUSpawner": options}))
+
+
+def user_named(name="ada", groups=(), admin=False, auth_state=None):
+    async def get_auth_state():
+        return auth_state
+
+    groups = [SimpleNamespace(name=group) for group in groups]
+    return SimpleNamespace(name=name, id=1, url="/user", groups=groups, admin=admin, get_auth_state=get_auth_state)
+
+
+def make_spawner(config, cls=GPUSpawner, user=None):
+    with mock.patch("kubespawner.spawner.load_config"), mock.patch("kubespawner.spawner.shared_client"):
+        return cls(_mock=True, config=config, user=user or user_named(), log=logging.getLogger("hub"))
+
+
+async def profiles_of(spawner):
+    return await spawner.profile_list(spawner) if callable(spawner.profile_list) else spawner.profile_list
+
+
+async def pod_of(spawner, **user_options):
+    """The pod for some choices, as the API server would get it."""
+    spawner.user_options = user_options
+    await spawner.load_user_options()
+    return as_json(await spawner.get_pod_manifest())
+
+
+async def pod_with(override, kubespawner=(), **options):
+    """The pod of one written profile."""
+    profiles = [{"display_name": "Written", "kubespawner_override": override}]
+    config = config_of({**dict(kubespawner), "profile_list": profiles}, **{"node_groups": GROUPS, **options})
+    return await pod_of(make_spawner(config), profile="written")
+
+
+def notebook(pod):
+    return pod["spec"]["containers"][0]
+
+
+def variables(pod):
+    return {each["name"]: each.get("value") for each in notebook(pod)["env"]}
+
+
+def mounted(pod):
+    """Each mount's volume, by path."""
+    volumes = {each["name"]: each for each in pod["spec"]["volumes"]}
+    return {each["mountPath"]: volumes[each["name"]] for each in notebook(pod)["volumeMounts"]}
+
+
+def tolerated(pod):
+    return [each.get("key") for each in pod["spec"].get("tolerations", ())]
+
+
+def gpus(pod, resource="nvidia.com/gpu"):
+    return int(notebook(pod)["resources"].get("limits", {}).get(resource, 0))
