@@ -1,0 +1,123 @@
+"""The doctor's command line."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from shutil import which
+from typing import NoReturn
+
+from gpu_profiles import __version__
+from gpu_profiles.doctor.builds import Gpus
+from gpu_profiles.doctor.chain import examine
+from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, WARN, BadInput, Check, user
+from gpu_profiles.doctor.devices import vendor_of
+from gpu_profiles.doctor.output import as_text, cleaned, safe
+from gpu_profiles.doctor.server import Server
+from gpu_profiles.doctor.training import Plan, launched_place, train
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=("text", "json"), default="text")
+    add("--python", metavar="PATH", help="the Python whose frameworks to check (default: this one)")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="without progress, before a hang (default: 120)")
+    add("--train", action="store_true", help="train a small model on all GPUs together; works under torchrun")
+    add("--cpu", action="store_true", help="with --train: on CPUs, over gloo")
+    add("--processes", type=int, metavar="N", help="with --train: ranks (default: one a GPU, or 2 with --cpu)")
+    add("--steps", type=int, metavar="N", help="with --train: at least 20 (default: 40)")
+
+
+def _server(options: Namespace) -> Server:
+    if not 0 < options.timeout <= 86400:
+        raise BadInput("--timeout must be above 0 and at most 86400")
+    python = sys.executable if options.python is None else which(options.python)
+    if not python:
+        raise BadInput(f"--python {options.python} is not a program")
+    return Server(dict(os.environ), python, options.timeout)
+
+
+def _plan(options: Namespace) -> Plan | None:
+    if not options.train:
+        if options.cpu or options.processes is not None or options.steps is not None:
+            raise BadInput("--cpu, --processes and --steps need --train")
+        return None
+    if options.processes is not None and not 1 <= options.processes <= 64:
+        raise BadInput("--processes must be from 1 to 64")
+    if options.steps is not None and options.steps < 20:
+        raise BadInput("--steps must be at least 20, for the loss to fall")
+    return Plan(options.cpu, options.processes, options.steps or 40)
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
+def _checks(server: Server, plan: Plan | None, launched: bool) -> Iterator[Check]:
+    try:
+        if plan and (plan.cpu or launched):
+            yield from train(server, plan, Gpus(vendor_of(server), 0))
+        else:
+            yield from examine(server, plan)
+    except _Terminated:
+        cause = ", which torchrun sends when another rank fails" if launched else ""
+        remedy = user("read the other ranks' output." if launched else "run the doctor again.")
+        yield Check("training" if plan else "doctor", FAIL, f"stopped by SIGTERM{cause}", remedy)
+
+
+def _report(options: Namespace) -> int:
+    server, plan = _server(options), _plan(options)
+    place = launched_place(server) if plan else None
+    if place and options.processes:
+        raise BadInput("under torchrun, use its --nproc-per-node in place of --processes")
+    speaks = not (place and place.local_rank)  # one report on each node
+    text, checks = speaks and options.format == "text", []
+    if text:
+        print(safe(f"gpu-profiles {__version__} doctor, with {server.python}", server.environ), flush=True)
+    for check in _checks(server, plan, bool(place)):
+        checks.append(check := cleaned(check, server.environ))
+        if text or (not speaks and check.status == FAIL):
+            print(as_text(check), file=sys.stdout if text else sys.stderr, flush=True)
+    statuses = [check.status for check in checks]
+    if text:
+        print("{} passed, {} warned, {} failed, {} skipped".format(*map(statuses.count, (PASS, WARN, FAIL, SKIP))))
+    elif speaks:
+        print(json.dumps({"checks": [check._asdict() for check in checks]}, indent=2))
+    return int(FAIL in statuses)
+
+
+def main(options: Namespace) -> int:
+    with ExitStack() as stack:
+        with suppress(ValueError):  # only the main thread may handle signals
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _terminate) or signal.SIG_DFL)
+        try:
+            return _report(options)
+        except (BrokenPipeError, _Terminated):
+            return 2
+        except (BadInput, OSError) as error:
+            print(f"gpu-profiles: {safe(str(error), os.environ)}", file=sys.stderr)
+            return 2
+
+
+def run(argv: Sequence[str] = ()) -> int:
+    """For a zip application or a notebook cell: returns the exit status, and never exits."""
+    parser = ArgumentParser(
+        "gpu-profiles doctor", description="Check that this server's GPUs work, and say why not.", allow_abbrev=False
+    )
+    add_arguments(parser)
+    arguments = list(argv)
+    try:
+        return main(parser.parse_args(arguments[arguments[:1] == ["doctor"] :]))
+    except SystemExit as stop:
+        return 2 if stop.code else 0
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,132 @@
+"""The devices that a server has, against those that it was promised."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, WARN, Check, counted, operator, user
+from gpu_profiles.doctor.nvidia import listed
+from gpu_profiles.doctor.processes import Outcome
+from gpu_profiles.doctor.server import Server, number
+
+# What a device is called, and where its file is.
+KINDS = {
+    "nvidia": ("NVIDIA GPU", "/dev", r"nvidia\d+"),
+    "amd": ("AMD GPU", "/dev/dri", r"renderD\d+"),
+    "aws": ("Neuron device", "/dev", r"neuron\d+"),
+    "intel": ("Gaudi device", "/dev/accel", r"accel\d+"),
+}
+_PLUGIN = operator("check the node's driver and device plugin.")
+
+
+class Devices(NamedTuple):
+    vendor: str
+    total: int
+    names: Sequence[str] = ()
+    slices: int = 0  # of MIG
+    cores: int = 0  # of Neuron devices
+
+
+def _files(server: Server, vendor: str) -> list[str]:
+    files = server.files(*KINDS[vendor][1:])
+    if vendor == "amd":  # any graphics chip has a render node
+        maker = "/sys/class/drm/{}/device/vendor"
+        return [file for file in files if server.read(maker.format(os.path.basename(file))) in ("", "0x1002")]
+    return files
+
+
+def vendor_of(server: Server) -> str:
+    if server.promised("VENDOR") in KINDS:
+        return server.promised("VENDOR")
+    if not _files(server, "nvidia"):
+        if server.exists("/dev/kfd") and _files(server, "amd"):
+            return "amd"
+        if _files(server, "aws"):
+            return "aws"
+    return "nvidia"
+
+
+def find_devices(server: Server, vendor: str, driver: Outcome, smi: Outcome | None) -> Devices:
+    # Files are the last resort: one may be there for a GPU that the server cannot open.
+    names = [gpu["name"] for gpu in driver.facts.get("gpus", ())] or listed(smi, "GPU")
+    files = _files(server, vendor)
+    cores = [server.read(f"/sys/devices/virtual/neuron_device/{os.path.basename(file)}/core_count") for file in files]
+    return Devices(vendor, len(names or files), names, len(listed(smi, "MIG")), sum(number(n) or 0 for n in cores))
+
+
+def _none(server: Server, vendor: str, promise: str) -> Check:
+    given = server.environ.get("NVIDIA_VISIBLE_DEVICES") if vendor == "nvidia" else None
+    if given and (re.match(r"GPU-|MIG-|\d|/", given) or (promise and given == "all")):
+        return Check(
+            "devices",
+            FAIL,
+            "the server was given a GPU in NVIDIA_VISIBLE_DEVICES, but NVIDIA's container runtime did not add it",
+            operator("set runtime_class (runtimeClassName: nvidia on the pod), or make that runtime the default."),
+        )
+    if not promise:
+        cause = "was started without a GPU" if given == "void" else "has no GPU, and no sign that it was promised one"
+        return Check("devices", WARN, f"this server {cause}", user("stop it and choose a profile with a GPU."))
+    message = f"the profile promised {promise}, but the server has none"
+    if given in ("", "void", "none"):
+        remedy = operator("remove it from the profile, as it overrides the device plugin's choice.")
+        return Check("devices", FAIL, f"{message}: NVIDIA_VISIBLE_DEVICES={given}", remedy)
+    return Check("devices", FAIL, message, _PLUGIN)
+
+
+def _is_model(name: str, models: str) -> bool:
+    # The catalog's "H100 Mega" is the driver's "NVIDIA H100 80GB HBM3", so only the part number counts.
+    numbers = re.findall(r"\w*\d\w*", models.upper())
+    return not numbers or any(word in numbers for word in re.findall(r"[A-Z0-9]+", name.upper()))
+
+
+def check_devices(server: Server, devices: Devices) -> Check:
+    noun, held = KINDS[devices.vendor][0], devices.total
+    resource, sharing = server.promised("RESOURCE"), server.promised("SHARING")
+    count = number(server.promised("COUNT"))
+    # Several shares, slices or cores may all be on one device.
+    parts = sharing not in ("", "none") or bool(re.search(r"\.shared$|/mig-|core$", resource))
+    least = 1 if parts else count or 0
+    if devices.slices:
+        noun, held, least = "MIG slice", devices.slices, count or 0
+    promise = f"{count} of {resource or noun}" if count else ""
+    if not held:
+        return _none(server, devices.vendor, promise)
+    found = counted(held, noun) + (f" ({', '.join(dict.fromkeys(devices.names))})" if devices.names else "")
+    mismatch = f"the profile promised {promise}, but the server has {found}"
+    isolate = operator("give the pod a device limit, no privileged mode and no NVIDIA_VISIBLE_DEVICES of its own.")
+    if not count:
+        if server.promised("COUNT"):
+            message = f"{found}; GPU_PROFILES_COUNT={server.promised('COUNT')} is not a number of devices"
+            return Check("devices", WARN, message, operator("remove that variable from the profile."))
+        if server.environ.get("NVIDIA_VISIBLE_DEVICES") == "all" and "KUBERNETES_SERVICE_HOST" in server.environ:
+            message = f"{found}; with NVIDIA_VISIBLE_DEVICES=all they may be other people's"
+            return Check("devices", WARN, message, isolate)
+        return Check("devices", PASS, f"{found}; the hub did not say what it promised")
+    if held > count:
+        return Check("devices", FAIL, f"{mismatch}: some belong to other people", isolate)
+    if resource.endswith("core") and 0 < devices.cores < count:
+        return Check("devices", FAIL, f"{mismatch} with {counted(devices.cores, 'core')}", _PLUGIN)
+    if held < least:
+        if sharing or devices.vendor != "nvidia":
+            return Check("devices", FAIL, mismatch, RESTART)
+        return Check("devices", WARN, mismatch, operator("check the node, unless its GPUs are shared."))
+    if not all(_is_model(name, server.promised("MODEL")) for name in devices.names):
+        message = f"the profile promised {server.promised('MODEL')}, but the server has {found}"
+        return Check("devices", WARN, message, operator("check the profile's node selector and node group."))
+    return Check("devices", PASS, f"{found}, as promised" + (f"; shared by {sharing}" if parts and sharing else ""))
+
+
+def check_access(server: Server, vendor: str) -> Check:
+    """The driver check for vendors whose libraries come with the image."""
+    files = ["/dev/kfd"] * (vendor == "amd") + _files(server, vendor)
+    for file in files:
+        if not server.exists(file):
+            return Check("driver", FAIL, f"{file}, which ROCm computes through, is missing", _PLUGIN)
+        if not os.access(server.root + file, os.R_OK | os.W_OK):
+            group = os.stat(server.root + file).st_gid
+            remedy = operator(f"add group {group} to the pod's supplemental_gids.")
+            return Check("driver", FAIL, f"you have no permission to use {file}", remedy)
+    return Check("driver", PASS, f"you can read and write {', '.join(files)}")
