@@ -4,7 +4,7 @@ Examples:
   gpu-profiles doctor
   gpu-profiles doctor --python /opt/conda/envs/ml/bin/python --format json
   gpu-profiles doctor --train
-  torchrun --nproc-per-node=$GPUS_PER_NODE --no-python gpu-profiles doctor --train
+  torchrun --nproc-per-node=$GPUS_PER_NODE $(which gpu-profiles) doctor --train
 """
 
 from gpu_profiles.doctor.command import add_arguments, main

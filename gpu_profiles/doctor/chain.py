@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpu_profiles.doctor import nvidia
-from gpu_profiles.doctor.builds import FRAMEWORKS, PYTORCH, Gpus, version
 from gpu_profiles.doctor.checks import FAIL, SKIP, Check
-from gpu_profiles.doctor.devices import KINDS, check_access, check_devices, find_devices, vendor_of
-from gpu_profiles.doctor.frameworks import check_framework, probe
+from gpu_profiles.doctor.devices import (
+    KINDS,
+    check_access,
+    check_devices,
+    check_visibility,
+    find_devices,
+    usable,
+    vendor_of,
+)
+from gpu_profiles.doctor.frameworks import FRAMEWORKS, PYTORCH, Gpus, check_framework, probe, version
 from gpu_profiles.doctor.memory import check_memory_limit, check_shared_memory
 from gpu_profiles.doctor.processes import Outcome
 from gpu_profiles.doctor.server import Server
 from gpu_profiles.doctor.training import Plan, train
-from gpu_profiles.doctor.visibility import check_visibility, usable
+
+
+def _blocked_by(check: Check) -> Check | None:
+    return Check("", SKIP, f"not tried, as the {check.name} check failed") if check.status == FAIL else None
 
 
 def examine(server: Server, plan: Plan | None = None) -> Iterator[Check]:
@@ -31,27 +41,27 @@ def examine(server: Server, plan: Plan | None = None) -> Iterator[Check]:
         links.append(check_access(server, vendor))
     links.append(check_visibility(server, devices, len(left)))
 
-    broken = ""
+    blocked: Check | None = None  # what every check that depends on a failed one becomes
     for check in links:
-        if broken or (not devices.total and check.name != "devices"):
-            check = Check(check.name, SKIP, broken or "there is no GPU")
-        elif check.status == FAIL:
-            broken = f"not tried, as the {check.name} check failed"
+        if blocked:
+            check = blocked._replace(name=check.name)
+        elif not devices.total and check.name != "devices":
+            check = Check(check.name, SKIP, "there is no GPU")
         yield check
-    if vendor not in ("nvidia", "amd"):
-        broken = broken or f"not tried on a {KINDS[vendor][0]}"
-        gpus = Gpus(vendor, 0)
+        blocked = blocked or _blocked_by(check)
 
+    if vendor not in ("nvidia", "amd"):
+        gpus = Gpus(vendor, 0)
     for framework in [PYTORCH] if plan else FRAMEWORKS:
-        if broken:
-            yield Check(framework.title.lower(), SKIP, broken)
-            continue
-        check = check_framework(server, framework, gpus, probe(server, framework, gpus))
-        yield check
-        if plan and check.status == FAIL:
-            broken = "not tried, as the pytorch check failed"
+        name = framework.title.lower()
+        if blocked:
+            yield blocked._replace(name=name)
+        elif devices.total and not gpus.total:
+            yield Check(name, SKIP, f"not tried on a {KINDS[vendor][0]}")
+        else:
+            yield (check := check_framework(server, framework, gpus, probe(server, framework, gpus)))
+            blocked = _blocked_by(check) if plan else None
     yield check_shared_memory(server, len(left))
     yield check_memory_limit(server, len(left))
     if plan:
-        failed = broken.endswith("failed")
-        yield from [Check("training", SKIP, broken)] if failed else train(server, plan, gpus)
+        yield from [blocked._replace(name="training")] if blocked else train(server, plan, gpus)

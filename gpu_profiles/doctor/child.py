@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+import time
 from contextlib import suppress
 from importlib import import_module
 
@@ -27,7 +28,7 @@ def main(parent: str, module: str, arguments: str) -> None:
         import_module(f"gpu_profiles.doctor.{module}").work(**json.loads(arguments))
         report(done=True)
     except Exception as error:
-        report(error=f"{type(error).__name__}: {error}")
+        report(error=f"{type(error).__name__}: {error}", failed_at=time.monotonic())
         status = 1
     sys.stderr.flush()
     os._exit(status)  # frameworks are slow to shut down, and after an error may never do so

@@ -13,11 +13,12 @@ from shutil import which
 from typing import NoReturn
 
 from gpu_profiles import __version__
-from gpu_profiles.doctor.builds import Gpus
 from gpu_profiles.doctor.chain import examine
 from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, WARN, BadInput, Check, user
 from gpu_profiles.doctor.devices import vendor_of
+from gpu_profiles.doctor.frameworks import Gpus
 from gpu_profiles.doctor.output import as_text, cleaned, safe
+from gpu_profiles.doctor.processes import watch
 from gpu_profiles.doctor.server import Server
 from gpu_profiles.doctor.training import Plan, launched_place, train
 
@@ -40,9 +41,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def _server(options: Namespace) -> Server:
     if not 0 < options.timeout <= 86400:
         raise BadInput("--timeout must be above 0 and at most 86400")
-    python = sys.executable if options.python is None else which(options.python)
-    if not python:
-        raise BadInput(f"--python {options.python} is not a program")
+    python = sys.executable
+    if options.python is not None:
+        python = which(options.python) or ""
+        command = [python, "-c", "import sys; print(sys.version_info >= (3, 9))"]
+        if not python or "True" not in watch([command], os.environ, 60)[0].output:
+            raise BadInput(f"--python {options.python} is not a Python of version 3.9 or later")
     return Server(dict(os.environ), python, options.timeout)
 
 
@@ -114,7 +118,7 @@ def run(argv: Sequence[str] = ()) -> int:
         "gpu-profiles doctor", description="Check that this server's GPUs work, and say why not.", allow_abbrev=False
     )
     add_arguments(parser)
-    arguments = list(argv)
+    arguments = argv.split() if isinstance(argv, str) else list(argv)
     try:
         return main(parser.parse_args(arguments[arguments[:1] == ["doctor"] :]))
     except SystemExit as stop:

@@ -1,17 +1,116 @@
-"""Whether a framework works on the GPUs, and if not, why."""
+"""Whether a framework works on the GPUs, and if not, why not and which build would."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
+from collections.abc import Sequence
+from shlex import quote
+from typing import Any, NamedTuple
 
-from gpu_profiles.doctor.builds import OLDEST_GPU, Framework, Gpus, code_for, dotted, install, version
 from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, SKIP, WARN, Check, counted, operator, user
 from gpu_profiles.doctor.processes import Outcome, task, watch
 from gpu_profiles.doctor.server import Server
 
+Version = tuple[int, ...]
+_TORCH = "--force-reinstall torch --index-url https://download.pytorch.org/whl/"
+# The oldest compute capability that the usual builds for each major version of CUDA run on.
+_OLDEST_GPU = {11: (3, 7), 12: (5, 0), 13: (7, 5)}
 # Left alone, TensorFlow and JAX take most of a GPU's memory from whatever is running on it.
 _FRUGAL = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
+class Framework(NamedTuple):
+    title: str
+    module: str
+    conda_name: str
+    conda: str
+    pip: dict[int, str]  # by major version of CUDA
+    rocm: str
+
+
+PYTORCH = Framework(
+    "PyTorch",
+    "torch",
+    "pytorch",
+    "pytorch-gpu",
+    {11: _TORCH + "cu118", 12: _TORCH + "cu126", 13: _TORCH + "cu130"},
+    _TORCH + "rocm7.2",
+)
+FRAMEWORKS = (
+    PYTORCH,
+    Framework(
+        "TensorFlow",
+        "tensorflow",
+        "tensorflow",
+        "tensorflow-gpu",
+        {11: '"tensorflow[and-cuda]==2.14.*"', 12: '--upgrade "tensorflow[and-cuda]"'},
+        "tensorflow-rocm",
+    ),
+    Framework(
+        "JAX",
+        "jax",
+        "jaxlib",
+        'jax "jaxlib=*=*cuda*"',
+        {12: '--upgrade "jax[cuda12]"', 13: '--upgrade "jax[cuda13]"'},
+        '--upgrade "jax[rocm7-local]"',
+    ),
+    Framework(
+        "CuPy",
+        "cupy",
+        "cupy",
+        "cupy",
+        {11: "cupy-cuda11x", 12: '"cupy-cuda12x[ctk]"', 13: '"cupy-cuda13x[ctk]"'},
+        "cupy-rocm-7-0",
+    ),
+)
+
+
+class Gpus(NamedTuple):
+    """What programs can use. The driver's CUDA version and the capabilities are known for NVIDIA only."""
+
+    vendor: str
+    total: int
+    cuda: Version = ()
+    capabilities: Sequence[Version] = ()
+
+
+def version(text: object) -> Version:
+    return tuple(map(int, re.findall(r"\d+", str(text))[:2]))
+
+
+def _dotted(parts: Version) -> str:
+    return ".".join(map(str, parts))
+
+
+def code_for(capability: Version, architectures: Sequence[str]) -> str:
+    """The best code that a build has for a GPU: "sm" is machine code, "compute" is PTX, "" is none."""
+    kinds = {""}
+    for kind, major, minor, suffix in re.findall(r"(sm|compute)_(\d+)(\d)([af]?)", " ".join(architectures)):
+        target = (int(major), int(minor))
+        # Only plain PTX carries over to later major versions; an "a" target suits that one GPU alone.
+        carries = target[0] == capability[0] or (kind == "compute" and not suffix)
+        if target == capability or (target < capability and carries and suffix != "a"):
+            kinds.add(kind)
+    return max(kinds)
+
+
+def install(framework: Framework, gpus: Gpus, python: str, conda_prefix: str = "") -> str:
+    package = framework.rocm
+    if gpus.vendor != "amd":
+        majors = [major for major in framework.pip if (major,) <= (gpus.cuda or (12,))]
+        if not majors:
+            return operator(f"upgrade the driver: {framework.title} needs CUDA {min(framework.pip)} or later.")
+        majors = [major for major in majors if all(each >= _OLDEST_GPU[major] for each in gpus.capabilities)]
+        if not majors:
+            return user(f"choose a profile with a newer GPU: {framework.title} has dropped this one.")
+        if conda_prefix:
+            packages = f"{framework.conda} cuda-version={majors[-1]}"
+            return user(f"run: conda install -p {quote(conda_prefix)} -c conda-forge {packages}")
+        package = framework.pip[majors[-1]]
+        if any(each >= (10, 0) for each in gpus.capabilities):
+            package = package.replace("cu126", "cu128")  # the first with Blackwell
+    remove = "uninstall the build you have, then " if framework.module in ("cupy", "jax") else ""
+    return user(f"{remove}run: {quote(python)} -m pip install {package}")
 
 
 def probe(server: Server, framework: Framework, gpus: Gpus) -> Outcome:
@@ -42,15 +141,15 @@ def _misfit(facts: dict[str, Any], gpus: Gpus) -> str:
     built, architectures = version(facts["cuda"]), facts.get("architectures")
     if not (gpus.cuda and built):
         return ""
-    too_new = f"is built for CUDA {dotted(built)}, but the driver supports only {dotted(gpus.cuda)}"
+    too_new = f"is built for CUDA {_dotted(built)}, but the driver supports only {_dotted(gpus.cuda)}"
     # From CUDA 11, machine code runs on any driver of its major version. PTX does not.
     if built > gpus.cuda and (built[0] > gpus.cuda[0] or built[0] < 11):
         return too_new
     for capability in gpus.capabilities:
         code = code_for(capability, architectures) if architectures else "sm"
-        if not code or capability < OLDEST_GPU.get(built[0], ()):
+        if not code or capability < _OLDEST_GPU.get(built[0], ()):
             held = " ".join(architectures or [f"CUDA {built[0]}"])
-            return f"has no code for compute capability {dotted(capability)}: it is built for {held}"
+            return f"has no code for compute capability {_dotted(capability)}: it is built for {held}"
         if code == "compute" and built > gpus.cuda:
             return f"{too_new}, and so cannot compile its PTX"
     return ""
@@ -61,7 +160,8 @@ def check_framework(server: Server, framework: Framework, gpus: Gpus, outcome: O
     if facts.get("absent"):
         return Check(name, SKIP, f"{framework.title} is not installed")
     title = f"{framework.title} {facts.get('version', '')}".strip()
-    build = f"CUDA {facts['cuda']}" if facts.get("cuda") else "ROCm" if facts.get("rocm") else "CPU-only"
+    built = version(facts.get("cuda"))
+    build = f"CUDA {_dotted(built)}".strip() if facts.get("cuda") else "ROCm" if facts.get("rocm") else "CPU-only"
     reinstall = install(framework, gpus, server.python, facts.get("conda", ""))
     trouble, working = outcome.trouble(server.timeout), facts.get("working", 0)
     if not gpus.total:
@@ -70,7 +170,7 @@ def check_framework(server: Server, framework: Framework, gpus: Gpus, outcome: O
                 name, WARN if "error" in facts else FAIL, f"{title} {trouble}", remedy_for(outcome) or reinstall
             )
         message = f"{title} ({build} build) {'computes on the CPU' if working else 'loads'}; there is no GPU to try"
-        return Check(name, SKIP, message, f"For a GPU: {reinstall}" if build == "CPU-only" else "")
+        return Check(name, SKIP, message, f"For GPU servers: {reinstall}" if build == "CPU-only" else "")
     if trouble or not working:
         if misfit := _misfit(facts, gpus):
             upgrade = operator("upgrade the driver, or change the build yourself. ") if "driver" in misfit else ""
@@ -86,6 +186,6 @@ def check_framework(server: Server, framework: Framework, gpus: Gpus, outcome: O
         return Check(name, WARN, f"{message} of {gpus.total}", reinstall)
     if any(code_for(each, facts.get("architectures", ())) == "compute" for each in gpus.capabilities):
         return Check(name, WARN, f"{message}, but must compile its PTX first, which can take minutes", reinstall)
-    if gpus.cuda and version(facts.get("cuda")) > gpus.cuda:
-        message += f"; {build} is newer than the driver's {dotted(gpus.cuda)}, so run-time compilation may fail"
+    if gpus.cuda and built > gpus.cuda:
+        message += f"; {build} is newer than the driver's {_dotted(gpus.cuda)}, so run-time compilation may fail"
     return Check(name, PASS, message)

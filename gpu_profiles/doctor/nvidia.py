@@ -10,6 +10,7 @@ from gpu_profiles.doctor.processes import Outcome, task, watch
 from gpu_profiles.doctor.server import Server
 
 _GKE = "/usr/local/nvidia"
+GKE_LIBRARY = f"{_GKE}/lib64/libcuda.so.1"
 _START_ERRORS = {
     34: ("it is a stub, meant only for linking", user("take the stubs folder out of LD_LIBRARY_PATH.")),
     100: ("it can reach no GPU", RESTART),
@@ -53,9 +54,7 @@ def check_driver(server: Server, driver: Outcome) -> Check:
     if trouble := driver.trouble(server.timeout):
         message, remedy = f"the driver {trouble}", RESTART
     elif "missing" in facts:
-        if server.exists(f"{_GKE}/lib64/libcuda.so.1") and _GKE + "/lib64" not in server.environ.get(
-            "LD_LIBRARY_PATH", ""
-        ):
+        if server.exists(GKE_LIBRARY) and f"{_GKE}/lib64" not in server.environ.get("LD_LIBRARY_PATH", ""):
             cause = f"it is in {_GKE}/lib64, where GKE puts it, which is not on the search path"
             remedy = user(f"run: export LD_LIBRARY_PATH={_GKE}/lib64:$LD_LIBRARY_PATH in a terminal. ")
             remedy += operator("set that in the profile, so that notebooks get it too.")

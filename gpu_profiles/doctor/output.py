@@ -14,6 +14,7 @@ _SECRET_SHAPES = re.compile(
     r"|\b(?:hf_|gh[pousr]_|sk-|AKIA|ASIA|eyJ)[\w.-]{16,}",
     re.IGNORECASE,
 )
+_HARMLESS = "VERSION|_DEVICES$|^GPU_PROFILES_|^CONDA_DEFAULT_ENV$|USER$"  # these turn up in messages and paths
 _LONGEST = 700
 
 
@@ -22,7 +23,7 @@ def _secrets(environ: Mapping[str, str]) -> set[str]:
     for name, value in environ.items():
         # Under any name, a long mix of letters and digits may be a key.
         opaque = re.match(r"(?=.*\d)(?=.*[A-Za-z])[^/]\S{11}", value)
-        if re.search(_SECRET_WORD, name, re.IGNORECASE) or (opaque and not re.search("VERSION|_DEVICES|^GPU_", name)):
+        if re.search(_SECRET_WORD, name, re.IGNORECASE) or (opaque and not re.search(_HARMLESS, name)):
             found |= {value, repr(value)[1:-1], *map(str.strip, value.splitlines())}
     return {secret for secret in found if len(secret) > 5}
 

@@ -82,7 +82,7 @@ def _tensorflow(tf: Any, gpu: bool) -> None:
     build = tf.sysconfig.get_build_info()
     targets = build.get("cuda_compute_capabilities", [])
     report(
-        cuda=build.get("is_cuda_build") and build.get("cuda_version"),
+        cuda=build.get("is_cuda_build") and build.get("cuda_version", "unknown"),
         rocm=build.get("is_rocm_build"),
         # Here compute_90 stands for machine code as well as PTX.
         architectures=list(dict.fromkeys([*(target.replace("compute", "sm") for target in targets), *targets])),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -28,7 +29,9 @@ class Outcome(NamedTuple):
 
     @property
     def last_words(self) -> str:
-        return str(self.facts.get("error") or self.output.strip().rpartition("\n")[2])
+        lines = self.output.strip().split("\n")[-4:]  # a source location often follows the message
+        telling = [line for line in lines if re.search("(?i)error|warning|fail|not ", line)]
+        return str(self.facts.get("error") or (telling or lines)[-1])
 
     def trouble(self, timeout: float) -> str:
         """The end of a sentence about the process; empty if all went well."""

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gpu_profiles.doctor.builds import PYTORCH, Gpus, install
 from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, BadInput, Check, counted, operator, user
-from gpu_profiles.doctor.frameworks import remedy_for
+from gpu_profiles.doctor.frameworks import PYTORCH, Gpus, install, remedy_for
 from gpu_profiles.doctor.processes import Outcome, task, watch
 from gpu_profiles.doctor.server import Server, number
 
@@ -51,23 +50,18 @@ def launched_place(server: Server) -> Place | None:
 
 
 def judge(results: Sequence[Result], cpu: bool) -> list[Check]:
-    checks = [
-        Check(
-            f"rank-{rank}",
-            PASS,
-            f"local rank {result.local_rank:g} on {'the CPU' if cpu else f'GPU {result.local_rank:g}'}: "
-            f"{result.seconds:.2f} s, {result.samples / result.seconds:.0f} samples/s",
+    checks = []
+    for rank, result in enumerate(results):
+        device = "the CPU" if cpu else f"GPU {result.local_rank:g}"
+        message = (
+            f"local rank {result.local_rank:g} on {device}: {result.seconds:.2f} s, "
+            f"{result.samples / result.seconds:.0f} samples/s, loss {result.first_loss:.2f} to {result.last_loss:.2f}"
         )
-        for rank, result in enumerate(results)
-    ]
-    first = sum(result.first_loss for result in results) / len(results)
-    last = sum(result.last_loss for result in results) / len(results)
-    message = f"the loss went from {first:.2f} to {last:.2f}"
-    if last < first * 0.9:  # more than noise; false for NaN
-        checks.append(Check("loss", PASS, message))
-    else:
-        remedy = operator("check the node's hardware, if a fresh install of PyTorch does the same.")
-        checks.append(Check("loss", FAIL, f"{message}; it should fall by a tenth", remedy))
+        if result.last_loss < result.first_loss * 0.9:  # more than noise; false for NaN
+            checks.append(Check(f"rank-{rank}", PASS, message))
+        else:
+            remedy = operator("check the node's hardware, if a fresh install of PyTorch does the same.")
+            checks.append(Check(f"rank-{rank}", FAIL, f"{message}; it should fall by a tenth", remedy))
     if odd := [str(rank) for rank, result in enumerate(results) if result.checksum != results[0].checksum]:
         return [*checks, Check("weights", FAIL, f"the weights of rank {', '.join(odd)} differ from rank 0's", _DEBUG)]
     if len(results) == 1:
@@ -79,8 +73,8 @@ def _failure(server: Server, outcomes: dict[int, Outcome], gpus: Gpus, general: 
     troubled = {rank: outcome for rank, outcome in outcomes.items() if outcome.trouble(server.timeout)}
     if not troubled:
         return None
-    # When a rank dies, its peers fail with errors of their own. A signal is the likelier cause.
-    ended = [(outcome.status, rank) for rank, outcome in troubled.items() if outcome.status is not None]
+    # When a rank dies, its peers fail too. The cause is the one that went without a word, or else the first.
+    ended = [(each.facts.get("failed_at", 0), rank) for rank, each in troubled.items() if each.status is not None]
     if not ended:
         message = "; ".join(f"rank {rank} {outcome.trouble(server.timeout)}" for rank, outcome in troubled.items())
         return Check("training", FAIL, message, user("try a longer --timeout. ") + general)
