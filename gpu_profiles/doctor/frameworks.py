@@ -178,7 +178,7 @@ def check_framework(server: Server, framework: Framework, gpus: Gpus, outcome: O
         for variable in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME"):
             if name == "jax" and server.environ.get(variable) == "cpu":
                 return Check(name, FAIL, f"{variable}=cpu keeps {title} off the GPU", user(f"run: unset {variable}"))
-        said = f": {outcome.last_words}" if outcome.last_words else ""
+        said = f": {outcome.last_words}" if outcome.last_words else "; its GPU libraries may be missing"
         trouble = trouble or f"({build} build) finds no GPU, though the driver does{said}"
         return Check(name, FAIL, f"{title} {trouble}", remedy_for(outcome) or reinstall)
     message = f"{title} computes on {counted(working, 'GPU')}"

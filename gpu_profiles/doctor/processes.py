@@ -20,6 +20,7 @@ _START = (
     "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; import gpu_profiles; del sys.path[0]; "
     "from gpu_profiles.doctor.child import main; main(*sys.argv[2:])"
 )
+_CHATTER = re.compile(r"^(I\d{4} |.*: I tensorflow/|WARNING: All log messages|To enable the following).*\n?", re.M)
 
 
 class Outcome(NamedTuple):
@@ -29,7 +30,7 @@ class Outcome(NamedTuple):
 
     @property
     def last_words(self) -> str:
-        lines = self.output.strip().split("\n")[-4:]  # a source location often follows the message
+        lines = _CHATTER.sub("", self.output).strip().split("\n")[-4:]  # a source location often follows the message
         telling = [line for line in lines if re.search("(?i)error|warning|fail|not ", line)]
         return str(self.facts.get("error") or (telling or lines)[-1])
 

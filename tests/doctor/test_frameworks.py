@@ -44,6 +44,12 @@ CASES = {
         "fail",
         "(CUDA build) finds no GPU, though the driver does: Cannot dlopen",
     ),
+    "routine logs are no cause": (
+        T4,
+        found(output="I0000 00:00:1.2 7 port.cc:153] round-off errors may differ\n"),
+        "fail",
+        "though the driver does; its GPU libraries may be missing",
+    ),
     "GPU full": (T4, failed("OutOfMemoryError: CUDA out of memory"), "fail", "device 0: OutOfM", "other kernels"),
     "killed": (T4, found(status=-9), "fail", "killed by SIGKILL", "memory ran out"),
     "hung": (T4, found(status=None, stage="finding devices"), "fail", "hung for 60 s while finding", "--timeout"),
