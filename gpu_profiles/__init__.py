@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gpu_profiles.hardware.catalog import find_instance, list_instances
     from gpu_profiles.hub.configure import configure
-    from gpu_profiles.hub.spawner import GPUSpawner, SpawnRefused
+    from gpu_profiles.hub.refusals import SpawnRefused
+    from gpu_profiles.hub.spawner import GPUSpawner
 
 __version__ = "0.1.0"
 __all__ = ["GPUSpawner", "SpawnRefused", "configure", "find_instance", "list_instances"]
@@ -15,7 +16,7 @@ __all__ = ["GPUSpawner", "SpawnRefused", "configure", "find_instance", "list_ins
 # Imported on first use: KubeSpawner alone takes longer to load than a whole run of the linter.
 _HOMES = {
     "GPUSpawner": "hub.spawner",
-    "SpawnRefused": "hub.spawner",
+    "SpawnRefused": "hub.refusals",
     "configure": "hub.configure",
     "find_instance": "hardware.catalog",
     "list_instances": "hardware.catalog",

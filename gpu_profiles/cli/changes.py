@@ -1,14 +1,18 @@
-"""Show or save a changed file."""
+"""What the commands that change a file share."""
 
 from __future__ import annotations
 
 import re
 import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from difflib import unified_diff
 
-from gpu_profiles.cli import CannotRun
+from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
 from gpu_profiles.lint.fixes import write_atomically
-from gpu_profiles.readers.source import STDIN, Source
+from gpu_profiles.lint.run import Inputs
+from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.source import STDIN, Source, Unreadable
 from gpu_profiles.terminal import Palette, printable
 
 
@@ -31,3 +35,40 @@ def save(before: Source, after: Source) -> None:
             write_atomically(after)
         except OSError as error:
             raise CannotRun(f"{before.name}: cannot write: {(error.strerror or str(error)).lower()}") from None
+
+
+def add_writing_arguments(parser: ArgumentParser) -> None:
+    writing = parser.add_mutually_exclusive_group()
+    writing.add_argument("--write", action="store_true", help="put it into the file, or update it there")
+    writing.add_argument("--check", action="store_true", help="exit 1 if --write would change the file")
+
+
+def sound_hub(inputs: Inputs) -> Hub:
+    """The hub of some files, provided that every node group in them can be read."""
+    try:
+        hub, _ = next(inputs.hubs())
+        if isinstance(hub, Unreadable):
+            raise hub
+    except Unreadable as error:
+        raise CannotRun(error) from None
+    for remark in hub.remarks:
+        if remark.rule == "invalid-node-group" and (place := remark.place):
+            raise CannotRun(place.source.unreadable(remark.message, place.key_start))
+    return hub
+
+
+def file_to_write(sources: Sequence[Source], is_suitable: bool, wanted: str) -> Source:
+    if len(sources) != 1 or not is_suitable:
+        raise CannotRun(f"--write and --check take one file, which is {wanted}; give node groups with --nodes")
+    return sources[0]
+
+
+def finish_writing(options: Namespace, before: Source, after: Source) -> int:
+    changed = after.text != before.text
+    if options.write:
+        save(before, after)
+    complain(
+        f"{before.name} "
+        f"{'is up to date' if not changed else 'was updated' if options.write else 'is out of date; run with --write'}"
+    )
+    return FOUND_ERRORS if changed and options.check else CLEAN

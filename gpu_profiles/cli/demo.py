@@ -11,6 +11,7 @@ Examples:
 
 from __future__ import annotations
 
+import os
 import signal
 import socket
 import sys
@@ -47,26 +48,27 @@ def _check_machine(port: int) -> None:
 
 
 def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
+    from gpu_profiles.demo.autoscaler import Autoscaler
     from gpu_profiles.demo.control_plane import control_plane
     from gpu_profiles.demo.hub import ADMIN, hub
     from gpu_profiles.demo.kubelet import Kubelet, running
-    from gpu_profiles.demo.nodes import node_manifest
+    from gpu_profiles.demo.nodes import HOME_ZONE
 
     programs = fetch(say=complain)
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="gpu-profiles-")))
     complain("Starting etcd, kube-apiserver and kube-scheduler")
     plane = stack.enter_context(control_plane(programs, folder / "control-plane"))
     plane.add_namespace(_NAMESPACE)
-    for group in scenario.cluster.groups:
-        for number in range(min(group.min_nodes, 20) or int(group.max_nodes != 0)):
-            plane.api.create("nodes", node_manifest(group, number + 1))
-    stack.enter_context(running(Kubelet(plane.api, _NAMESPACE, folder / "pods")))
+    plane.let_hub_see_nodes()
+    autoscaler = Autoscaler(plane.api, _NAMESPACE, scenario.cluster)
+    autoscaler.start_minimum()
+    stack.enter_context(running(Kubelet(plane.api, _NAMESPACE, folder / "pods", HOME_ZONE), [autoscaler.step]))
     complain("Starting JupyterHub")
     started = stack.enter_context(hub(plane, _NAMESPACE, folder / "hub", scenario.config, port=port))
     print(
         f"\nJupyterHub is at {started.url}\n"
         f"Log in with any name ({ADMIN} is an admin) and the password {started.password}\n\n"
-        "The hub, the API server and the scheduler are real. The nodes and their GPUs are simulated:\n"
+        "The hub, the API server and the scheduler are real. Nodes, GPUs and the autoscaler are simulated:\n"
         "a server is JupyterLab on this machine, with your permissions, and no GPU of its own.\n\n"
         f"The hub's log:  {started.process.log}\n"
         f"For kubectl:    KUBECONFIG={plane.admin_kubeconfig} kubectl get pods -n {_NAMESPACE} -o wide\n\n"
@@ -89,7 +91,7 @@ def _interrupt(*_: object) -> None:
 def main(options: Namespace) -> int:
     if not options.files and not options.values:
         options.files = options.nodes[:1] or [str(EXAMPLE)]
-        options.nodes = options.nodes or options.files
+        options.config = options.config or (None if options.nodes else os.devnull)  # the example has its own nodes
     _check_machine(options.port)
     for number in _STOPPING:
         signal.signal(number, _interrupt)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import ssl
 import threading
+import time
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,16 @@ class Api:
 
     def delete(self, path: str) -> None:
         self.request("DELETE", f"{path}{'&' if '?' in path else '?'}gracePeriodSeconds=0")
+
+    def post_event(self, pod: Any, reason: str, message: str) -> None:
+        about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
+        event = {
+            "metadata": {"name": f"{about['name']}.{time.time_ns():x}"},
+            "involvedObject": {"kind": "Pod", **about},
+            "lastTimestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "type": "Normal",
+        }
+        self.create(f"namespaces/{about['namespace']}/events", {**event, "reason": reason, "message": message})
 
     def close(self) -> None:
         while self._connections:

@@ -45,6 +45,14 @@ class ControlPlane(NamedTuple):
         }
         self.api.create(f"{RBAC}/namespaces/{name}/rolebindings", {"metadata": {"name": "hub"}, **binding})
 
+    def let_hub_see_nodes(self) -> None:
+        """Grant what helm-values/availability-rbac.yaml grants."""
+        name = {"name": "gpu-profiles-availability"}
+        rules = [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["list", "watch"]}]
+        self.api.create(f"{RBAC}/clusterroles", {"metadata": name, "rules": rules})
+        binding = {"roleRef": {"kind": "ClusterRole", **name}, "subjects": [{"kind": "User", "name": HUB_USER}]}
+        self.api.create(f"{RBAC}/clusterrolebindings", {"metadata": name, **binding})
+
 
 def _kubeconfig(path: Path, port: int, certificate: Path, token: str) -> Path:
     config = {

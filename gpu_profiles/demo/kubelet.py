@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from gpu_profiles.cluster.labels import ZONE
 from gpu_profiles.demo.api import Api
 from gpu_profiles.demo.processes import Process
 from gpu_profiles.located import dig
@@ -30,7 +31,9 @@ _OFFLINE = (
 
 
 class Kubelet:
-    def __init__(self, api: Api, namespace: str, folder: Path) -> None:
+    def __init__(self, api: Api, namespace: str, folder: Path, zone: str | None = None) -> None:
+        """With a `zone`, volumes can be attached only to nodes in it."""
+        self.zone = zone
         self.api = api
         self.namespace = namespace
         self.folder = folder
@@ -48,6 +51,9 @@ class Kubelet:
                 "accessModes": claim["spec"]["accessModes"],
                 "hostPath": {"path": str(self.folder / name)},
             }
+            if self.zone:
+                term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [self.zone]}]}
+                spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
             with suppress(OSError):  # left from an attempt that was cut short
                 self.api.create("persistentvolumes", {"metadata": {"name": volume}, "spec": spec})
             bound = {
@@ -106,6 +112,8 @@ class Kubelet:
                 self.api.delete(f"namespaces/{self.namespace}/pods/{pod['metadata']['name']}")
             elif uid not in self.servers and phase == "Pending" and pod["spec"].get("nodeName"):
                 address = next(self._addresses)
+                self.api.post_event(pod, "Pulling", f'Pulling image "{pod["spec"]["containers"][0]["image"]}"')
+                self.api.post_event(pod, "Started", "Started container notebook")
                 self._report(pod, {"running": {}}, phase="Running", podIP=address)
                 self.servers[uid] = self._run(pod, address)
             elif uid in self.servers and phase == "Running" and (status := self.servers[uid].exit_status) is not None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
+from gpu_profiles.cluster.labels import ZONE
 from gpu_profiles.hardware.allocatable import DEFAULT_MAX_PODS
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.profiles.slugs import distinct_slug
 
+HOME_ZONE = "zone-a"  # of every volume, and of every node whose labels name no other
 _UNDESCRIBED = {"cpu": "8", "memory": "32Gi", "pods": str(DEFAULT_MAX_PODS), "ephemeral-storage": "50Gi"}
 
 
@@ -26,7 +28,7 @@ def node_manifest(group: NodeGroup, number: int = 1, node: NodeType | None = Non
     }
     labels = {key: value for key, value in node.labels.items() if value is not None}
     return {
-        "metadata": {"name": name, "labels": {**labels, "kubernetes.io/hostname": name}},
+        "metadata": {"name": name, "labels": {ZONE: HOME_ZONE, **labels, "kubernetes.io/hostname": name}},
         "spec": {"taints": [taint._asdict() for taint in group.taints]},
         "status": {
             **{field: {**_UNDESCRIBED, **offers} for field in ("capacity", "allocatable")},

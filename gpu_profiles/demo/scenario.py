@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.demo.programs import DemoFailed
-from gpu_profiles.located import Map, merged, plain
+from gpu_profiles.deploy.restrictions import options_for
+from gpu_profiles.located import Map, plain
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
-from gpu_profiles.readers.hub import NODES, Hub
-from gpu_profiles.readers.nodes import portable
+from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
+from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.overrides import OVERRIDE, Layer
 from gpu_profiles.readers.profile_list import TYPED, Profile
 
@@ -30,7 +31,7 @@ def _override(layer: Layer) -> Any:
 
 
 def _shown(data: Mapping[str, Any], layer: Layer) -> dict[str, Any]:
-    keys = ("display_name", "description", "slug", "default")
+    keys = ("display_name", "description", "slug", "default", *AUDIENCE_KEYS)
     return {**{key: data[key] for key in keys if key in data}, OVERRIDE: _override(layer)}
 
 
@@ -54,7 +55,12 @@ def scenario_of(hub: Hub) -> Scenario:
         each for each in hub.profiles if each.kind == "profile" and each.data and "node_group" not in each.layer.actual
     ]
     spawner = Map({**_override(hub.base), "profile_list": [_profile(each) for each in written]})
-    options = {**portable(hub.options, hub.cluster), "complete": True}
-    if hub.platform != NODES:
-        options = merged({"cpu_profile": bool(hub.settings)}, options, null_deletes=False)
+    options = {"complete": True, **options_for(hub, [])}
+    for group in options["node_groups"].values():
+        if isinstance(profile := group.get("profile"), dict) and profile.get("access", "all") != "all":
+            # There is no Keycloak here to judge Nebari's `access`, so the demo's admin stands for those whom it names.
+            group["profile"] = {
+                **{key: value for key, value in profile.items() if key not in NEBARI_ACCESS_KEYS},
+                "allowed_users": ["admin"],
+            }
     return Scenario(hub.cluster, plain({"KubeSpawner": spawner, "GPUSpawner": options}))

@@ -3,22 +3,43 @@
 from __future__ import annotations
 
 import logging
+from functools import cache
 from typing import Any
 
 from jupyterhub.app import JupyterHub
 from kubespawner import KubeSpawner
+from traitlets.config.loader import LazyConfigValue
 
+from gpu_profiles.hub.deployment import Deployment
+from gpu_profiles.hub.profile_lists import extended, extending
 from gpu_profiles.hub.spawner import GPUSpawner
+from gpu_profiles.hub.startup import configured_like, settings_of
 
 log = logging.getLogger("JupyterHub")
 
 
-def _spawner_class(c: Any) -> type:
-    if "spawner_class" not in c.JupyterHub:
+def _with_gpus(current: type) -> type:
+    if issubclass(current, GPUSpawner):
+        return current
+    if current is KubeSpawner:
         return GPUSpawner
-    # The hub's own trait knows every way of naming a class.
-    found: type = JupyterHub.spawner_class.validate(None, c.JupyterHub.spawner_class)
-    return found
+    return type(f"GPU{current.__name__}", (GPUSpawner, current), {"__module__": __name__})
+
+
+def _publish_profiles(c: Any, spawner_class: type) -> None:
+    """jhub-apps lists what `c.KubeSpawner.profile_list` holds, without ever making a spawner."""
+
+    @cache
+    def generated() -> Any:
+        return Deployment(*settings_of(configured_like(spawner_class, c, log)), log).generated_and_settings()
+
+    written = c.KubeSpawner.get("profile_list", [])
+    if isinstance(written, LazyConfigValue):  # the config only ever appended to it
+        written = written.get_value([])
+    if callable(written):
+        c.KubeSpawner.profile_list = extending(written, generated)
+    elif profiles := extended(written, generated):
+        c.KubeSpawner.profile_list = profiles
 
 
 def configure(c: Any) -> None:
@@ -26,12 +47,11 @@ def configure(c: Any) -> None:
 
     Call it after the rest of the hub's configuration. Calling it again does no harm.
     """
-    current = _spawner_class(c)
+    # The hub's own trait knows every way of naming a class.
+    current = JupyterHub.spawner_class.validate(None, c.JupyterHub.get("spawner_class", KubeSpawner))
     if not issubclass(current, KubeSpawner):
         log.error("gpu-profiles: %s is not a KubeSpawner, so the hub is left as it was.", current.__name__)
-    elif issubclass(current, GPUSpawner):
-        c.JupyterHub.spawner_class = current
-    elif current is KubeSpawner:
-        c.JupyterHub.spawner_class = GPUSpawner
-    else:
-        c.JupyterHub.spawner_class = type(f"GPU{current.__name__}", (GPUSpawner, current), {"__module__": __name__})
+        return
+    spawner_class = _with_gpus(current)
+    _publish_profiles(c, spawner_class)
+    c.JupyterHub.spawner_class = spawner_class

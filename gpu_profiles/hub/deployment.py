@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
 from itertools import islice
 from logging import ERROR, INFO, WARNING, Logger
 from typing import Any
 
+from kubernetes_asyncio.client import CoreV1Api
+
 from gpu_profiles.cluster.demand import demand_of
 from gpu_profiles.cluster.placement import CERTAIN, DOUBTFUL, LIKELY
-from gpu_profiles.located import find_opaque, mapping
+from gpu_profiles.hub.caps import Ledger
+from gpu_profiles.hub.metrics import Metrics
+from gpu_profiles.hub.monitor import Monitor
+from gpu_profiles.located import dig, find_opaque, mapping
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.generate import Profile, cautions, generate_profiles, group_of, slug_of
-from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, build_spec, overridden
+from gpu_profiles.profiles.manifest import DECIDING_PATHS, PLACEMENT_TRAITS, build_spec, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
-from gpu_profiles.profiles.settings import read_settings
+from gpu_profiles.profiles.settings import Settings, read_settings
 
+_DECIDING = (*DECIDING_PATHS, (GROUP_TRAIT,), ("extra_containers",))
+_MOST_REMEMBERED = 2000
 _MOST_COMBINATIONS = 200  # of one profile, for the log; every spawn is checked whatever this is
 
 
@@ -43,26 +50,68 @@ class Deployment:
         self.settings = read_settings(options)
         self.inherited = demand_of(build_spec(base))
         self._reviewed: set[str] = set()
+        self._predictions: dict[str, Prediction | None] = {}
+        self.monitor = Monitor(self.settings.cluster, log)
+        self.metrics = Metrics(self.monitor)
+        self.ledger = Ledger(self.settings.caps)
+
+    def log_problems(self) -> None:
         for problem in self.settings.problems:
-            log.error("gpu-profiles: GPUSpawner.%s. This entry is left out.", problem)
+            self.log.error("gpu-profiles: GPUSpawner.%s. This entry is left out.", problem)
         for _, caution, remedy in cautions(self.settings):
-            log.warning("gpu-profiles: %s; %s.", caution, remedy)
+            self.log.warning("gpu-profiles: %s; %s.", caution, remedy)
 
     @cached_property
     def generated(self) -> list[Profile]:
         return generate_profiles(self.settings, self.base)
 
-    def predict(self, spec: Mapping[str, Any], group_name: Any = None, *, add: bool = True) -> Prediction:
-        return predict(spec, self.settings.cluster, self.inherited, self.settings if add else None, group_name)
+    def generated_and_settings(self) -> tuple[list[Profile], Settings]:
+        return self.generated, self.settings
+
+    def start_watching(self, api: Any, namespace: str) -> None:
+        if isinstance(api, CoreV1Api):
+            self.monitor.start(api, namespace)
+
+    def _remembered(self, key: str, work_out: Callable[[], Prediction | None]) -> Any:
+        if key not in self._predictions:
+            if len(self._predictions) >= _MOST_REMEMBERED:
+                del self._predictions[next(iter(self._predictions))]
+            self._predictions[key] = work_out()
+        return self._predictions[key]
+
+    def predict_pod(self, spec: Mapping[str, Any], group_name: Any = None, *, add: bool = True) -> Prediction:
+        settings = self.settings if add else None
+        found: Prediction = self._remembered(
+            repr((spec, group_name, add)),
+            lambda: predict(spec, self.settings.cluster, self.inherited, settings, group_name),
+        )
+        return found
 
     def predict_profile(self, *overrides: Any) -> Prediction | None:
         """The fate of a profile with some choices made; None if code decides part of it."""
-        traits = self.base
-        for override in overrides:
-            traits = overridden(traits, mapping(override))
-        if any(find_opaque(traits.get(name)) is not None for name in PLACEMENT_TRAITS):
-            return None
-        return self.predict(build_spec(traits), traits.get(GROUP_TRAIT))
+
+        def work_out() -> Prediction | None:
+            traits = reduce(overridden, map(mapping, overrides), self.base)
+            if any(find_opaque(traits.get(name)) is not None for name in PLACEMENT_TRAITS):
+                return None
+            return predict(
+                build_spec(traits), self.settings.cluster, self.inherited, self.settings, traits.get(GROUP_TRAIT)
+            )
+
+        # Nebari's overrides hold the user's name, in parts that have no say in placement.
+        deciding = [[dig(override, *path) for path in _DECIDING] for override in overrides]
+        found: Prediction | None = self._remembered(repr(deciding), work_out)
+        return found
+
+    def start_timeout_for(self, overrides: Sequence[Mapping[str, Any]]) -> int:
+        """Seconds that a profile needs: its own `start_timeout`, or long enough for a GPU node to start."""
+        own = [each["start_timeout"] for each in overrides if isinstance(each.get("start_timeout"), int)]
+        devices = any(mapping(each.get("extra_resource_limits")) for each in overrides)
+        if prediction := self.predict_profile(*overrides):
+            groups = [fit.group for fit in prediction.placement.landings]
+            fixed = groups and all(group.min_nodes == group.max_nodes for group in groups)
+            devices = bool(prediction.demand.devices) and not fixed
+        return int(own[-1]) if own else self.settings.gpu_start_timeout if devices else 0
 
     def _remarks(self, profile: Profile) -> Iterator[tuple[int, str]]:
         options = [
@@ -77,6 +126,8 @@ class Deployment:
             prediction = self.predict_profile(
                 *(mapping(each).get("kubespawner_override") for each in (profile, *choices))
             )
+            if prediction:
+                self.monitor.availability(prediction)  # from now on it is kept up to date
             if prediction and prediction.additions:
                 added += prediction.additions.summary()
             if prediction and (found := objection(prediction)):

@@ -12,7 +12,7 @@ from typing import Any
 import traitlets
 from traitlets.config import LoggingConfigurable
 
-from gpu_profiles.profiles.settings import Completion
+from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, Completion
 
 _DEFAULTS = Completion()
 
@@ -60,6 +60,25 @@ class GPUOptions(LoggingConfigurable):
 
         Example: `{"sizes": [1, 2], "images": ["quay.io/jupyter/pytorch-notebook:cuda12-2025-10-27"]}`
         """,
+    )
+    max_gpus_per_user = _option(
+        None,
+        """The most accelerators that one user may hold, across named servers. A slice of a GPU counts as one.""",
+    )
+    max_gpus_per_group = _option(
+        None,
+        """The most accelerators that the members of a JupyterHub group may hold together.
+
+        Example: `{"students": 8}`
+        """,
+    )
+    gpu_start_timeout = _option(
+        GPU_START_TIMEOUT,
+        """Seconds to wait for an accelerator server whose node may have to be started, if above `start_timeout`.""",
+    )
+    doctor_secret = _option(
+        "",
+        """The Secret from which `gpu-profiles doctor` is mounted into every server. `bundle --doctor` sets it.""",
     )
     strict = _option(False, """Stop the hub if an option is malformed, rather than leave that entry out.""")
     add_gpu_limits = _option(

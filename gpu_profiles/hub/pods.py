@@ -6,13 +6,16 @@ Its parts are API models where they came from a trait, and plain dicts where the
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from kubernetes_asyncio import client
-from kubespawner.utils import get_k8s_model
 
-from gpu_profiles.profiles.additions import Additions
+from gpu_profiles.cluster.demand import REQUIRED_TERMS, Requirement
+from gpu_profiles.located import dig, merged, plain
+from gpu_profiles.profiles.additions import DOCTOR_KEY, DOCTOR_PATH, SHM_VOLUME, Additions
+
+_ATTRIBUTES = {"mountPath": "mount_path", "subPath": "sub_path", "emptyDir": "empty_dir"}
 
 
 def as_json(value: Any) -> Any:
@@ -27,8 +30,42 @@ def as_json(value: Any) -> Any:
     return {key: as_json(item) for key, item in fields if item is not None}
 
 
+def spec_of(pod: Any) -> dict[str, Any]:
+    """The parts of a pod's spec that decide where it lands and what it needs added."""
+
+    def container(each: Any) -> dict[str, Any]:
+        return {
+            "resources": as_json(_get(each, "resources", "resources")),
+            "restartPolicy": _get(each, "restart_policy", "restartPolicy"),
+        }
+
+    spec, notebook = pod.spec, pod.spec.containers[0]
+    containers = [container(each) for each in spec.containers]
+    names = (_get(each, "name", "name") for each in _get(notebook, "env", "env") or ())
+    containers[0]["env"] = [{"name": name} for name in names if str(name).startswith(("NVIDIA_", "GPU"))]
+    containers[0]["volumeMounts"] = [
+        {"mountPath": _get(each, "mount_path", "mountPath")}
+        for each in _get(notebook, "volume_mounts", "volumeMounts") or ()
+    ]
+    return {
+        "containers": containers,
+        "initContainers": [container(each) for each in spec.init_containers or ()],
+        "volumes": [
+            {"name": name}
+            for each in spec.volumes or ()
+            if (name := str(_get(each, "name", "name"))).startswith(SHM_VOLUME)
+        ],
+        "nodeSelector": spec.node_selector,
+        "affinity": as_json(spec.affinity),
+        "tolerations": as_json(spec.tolerations),
+        "hostIPC": spec.host_ipc,
+        "runtimeClassName": spec.runtime_class_name,
+        "resourceClaims": as_json(getattr(spec, "resource_claims", None)),
+    }
+
+
 def _get(target: Any, attribute: str, key: str) -> Any:
-    return target.get(key) if isinstance(target, dict) else getattr(target, attribute)
+    return target.get(key) if isinstance(target, dict) else getattr(target, attribute, None)
 
 
 def _set(target: Any, attribute: str, key: str, value: Any) -> None:
@@ -42,7 +79,12 @@ def _extend(target: Any, attribute: str, key: str, model: type, items: Iterable[
     present = list(_get(target, attribute, key) or ())
     # A `modify_pod_hook` expects the list to hold one kind of thing, as it did before.
     as_dicts = bool(present) and isinstance(present[0], dict)
-    if added := [dict(item) if as_dicts else get_k8s_model(model, dict(item)) for item in items]:
+    if added := [
+        plain(dict(item))
+        if as_dicts
+        else model(**{_ATTRIBUTES.get(key, key): plain(value) for key, value in item.items()})
+        for item in items
+    ]:
         _set(target, attribute, key, present + added)
 
 
@@ -65,6 +107,23 @@ def add_to(pod: Any, additions: Additions) -> None:
         pod.spec.runtime_class_name = additions.runtime_class
 
 
+def mount_doctor(pod: Any, secret: str) -> None:
+    """Nebari and the pack drop the chart's own mounts of `singleuser.extraFiles`."""
+    notebook = pod.spec.containers[0]
+    if all(
+        _get(each, "mount_path", "mountPath") != DOCTOR_PATH
+        for each in _get(notebook, "volume_mounts", "volumeMounts") or ()
+    ):
+        source = {
+            "secretName": secret,
+            "optional": True,
+            "items": [{"key": DOCTOR_KEY, "path": DOCTOR_KEY, "mode": 0o755}],
+        }
+        _extend(pod.spec, "volumes", "volumes", client.V1Volume, [{"name": DOCTOR_KEY, "secret": source}])
+        mount = {"name": DOCTOR_KEY, "mountPath": DOCTOR_PATH, "subPath": DOCTOR_KEY}
+        _extend(notebook, "volume_mounts", "volumeMounts", client.V1VolumeMount, [mount])
+
+
 def remove_variables(pod: Any, variables: Mapping[str, str]) -> None:
     notebook = pod.spec.containers[0]
     kept = [
@@ -73,3 +132,18 @@ def remove_variables(pod: Any, variables: Mapping[str, str]) -> None:
         if (_get(each, "name", "name"), _get(each, "value", "value")) not in variables.items()
     ]
     _set(notebook, "env", "env", kept)
+
+
+def require(pod: Any, requirements: Sequence[Requirement]) -> None:
+    """Narrow a pod's node affinity. Its terms are alternatives, so each gets the requirements."""
+    if not requirements:
+        return
+    affinity = as_json(pod.spec.affinity) or {}
+    added = [{"key": each.key, "operator": each.operator, "values": list(each.values)} for each in requirements]
+    narrowed: Any = [
+        {**term, "matchExpressions": [*term.get("matchExpressions", ()), *added]}
+        for term in dig(affinity, *REQUIRED_TERMS[1:]) or [{}]
+    ]
+    for key in reversed(REQUIRED_TERMS[1:]):
+        narrowed = {key: narrowed}
+    pod.spec.affinity = plain(merged(affinity, narrowed))

@@ -2,133 +2,230 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from html import escape
 from typing import Any
 
-import jupyterhub.spawner
 from jupyterhub.utils import maybe_future
 from kubespawner import KubeSpawner
-from tornado.web import HTTPError
-from traitlets import Unicode
+from traitlets import Unicode, default
 
 from gpu_profiles.cluster.placement import CERTAIN
+from gpu_profiles.hub import access
+from gpu_profiles.hub.caps import Holding
 from gpu_profiles.hub.deployment import objection
+from gpu_profiles.hub.form import TEMPLATES, Viewer, render_form
 from gpu_profiles.hub.options import GPUOptions
-from gpu_profiles.hub.pods import add_to, as_json, remove_variables
-from gpu_profiles.hub.startup import check_when_hub_starts, deployment_of, profiles_in
-from gpu_profiles.located import plain
+from gpu_profiles.hub.overrides import Overridden
+from gpu_profiles.hub.pods import add_to, mount_doctor, remove_variables, require, spec_of
+from gpu_profiles.hub.profile_lists import extended, extending
+from gpu_profiles.hub.progress import Wait
+from gpu_profiles.hub.refusals import SpawnRefused, keep_hub_up
+from gpu_profiles.hub.startup import check_when_hub_starts, deployment_of
+from gpu_profiles.located import dig, mapping
 from gpu_profiles.profiles.additions import HIDE_GPUS
-from gpu_profiles.profiles.generate import Profile, combine
+from gpu_profiles.profiles.generate import Profile, slug_of
 from gpu_profiles.profiles.prediction import Prediction
 
 
-class SpawnRefused(HTTPError):
-    """The server could never start, so no pod was made. The message is meant for the user."""
-
-    def __init__(self, message: str, status_code: int = 400) -> None:
-        super().__init__(status_code, "%s", message)
-        self.jupyterhub_message = message
-
-    def __str__(self) -> str:
-        return self.jupyterhub_message
-
-
 class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
-    """Generates profiles from `node_groups`, completes accelerator pods, and refuses impossible ones."""
+    """Generates profiles from `node_groups`, completes accelerator pods, and refuses those that cannot start."""
 
     profile_list: Any
+    start_timeout: Any
     node_group = Unicode(help="The group that the chosen profile was generated for.")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._before_profile: dict[str, Any] = {}
-        self._after_profile: dict[str, Any] = {}
+        self._profile_settings, self._longer_timeout = Overridden(), Overridden()
         self._profile_name = ""
-        self._added_variables: Mapping[str, str] = {}
+        self._hid_gpus = self._made_pod = False
+        self._prediction: Prediction | None = None
         super().__init__(*args, **kwargs)
         self._deployment = deployment_of(self)
-        self._written_profiles: Any = self.profile_list
-        if callable(self._written_profiles):
-            self.profile_list = self._profiles_for
-        else:
-            self.profile_list = self._with_generated(self._written_profiles)
+        add_generated = extending if callable(self.profile_list) else extended
+        self.profile_list = add_generated(self.profile_list, self._deployment.generated_and_settings)
+        if not callable(self.profile_list):
+            self._deployment.review(self.profile_list)
 
-    def _with_generated(self, written: Any) -> list[Profile]:
-        deployment = self._deployment
-        profiles = combine(profiles_in(written), deployment.generated, deployment.settings)
-        deployment.review(profiles)
-        return profiles
+    # Profiles
 
-    async def _profiles_for(self, spawner: KubeSpawner) -> list[Profile]:
-        return self._with_generated(await maybe_future(self._written_profiles(spawner)))
+    async def _profiles(self) -> list[Profile]:
+        profiles = await maybe_future(self.profile_list(self)) if callable(self.profile_list) else self.profile_list
+        return [profiles[key] for key in sorted(profiles)] if isinstance(profiles, dict) else list(profiles or ())
 
-    # KubeSpawner applies a profile to the spawner itself and never takes it back.
+    def _allowed(self, profiles: Sequence[Profile]) -> list[Profile]:
+        self._deployment.review(profiles)
+        return access.allowed_profiles(profiles, access.Person.of(self.user))
 
     async def load_user_options(self) -> None:
-        self._forget_profile()
+        self._profile_settings.undo(self)
+        self._profile_name = ""
         try:
             await super().load_user_options()
         finally:
-            self._after_profile = {name: plain(getattr(self, name)) for name in self._before_profile}
+            self._profile_settings.has_set(self)
 
     def _load_profile(self, slug: str | None, profile_list: list[Profile]) -> None:
-        self._profile_name = self._get_profile(slug, profile_list)["display_name"]
-        super()._load_profile(slug, profile_list)
+        allowed = self._get_initialized_profile_list(self._allowed(profile_list))
+        asked = self._get_profile(slug, profile_list if slug or not allowed else allowed)
+        own = next((profile for profile in allowed if profile["slug"] == asked["slug"]), None)
+        self._profile_name = asked["display_name"]
+        picks = [
+            ("profile_options", key, "choices", pick)
+            for key, pick in self.user_options.items()
+            if isinstance(pick, str)
+        ]
+        if own is None or any(dig(own, *pick) is None and dig(asked, *pick) is not None for pick in picks):
+            what = "this profile" if own is None else "this choice"
+            raise self._refusal(
+                "forbidden", f"You may not use {what}. Choose another, or ask the hub's admins for access.", asked
+            )
+        super()._load_profile(asked["slug"], allowed)
 
     def _apply_overrides(self, spawner_override: dict[str, Any]) -> None:
-        for name in spawner_override:
-            trait = getattr(self, "_deprecated_traits", {}).get(name, (name,))[0]
-            if self.has_trait(trait) and trait not in self._before_profile:
-                self._before_profile[trait] = plain(getattr(self, trait))
+        self._profile_settings.will_set(self, spawner_override)
         super()._apply_overrides(spawner_override)
 
-    def _forget_profile(self) -> None:
-        for name, value in self._before_profile.items():
-            # What a hook has set since is not the profile's doing.
-            if getattr(self, name) == self._after_profile.get(name):
-                setattr(self, name, value)
-        self._before_profile, self._profile_name = {}, ""
-
     def clear_state(self) -> None:
-        self._forget_profile()
+        self._profile_settings.undo(self)
+        self._longer_timeout.undo(self)
         super().clear_state()
+
+    # The form
+
+    @default("additional_profile_form_template_paths")
+    def _own_templates(self) -> list[str]:
+        return [str(TEMPLATES)]
+
+    @default("options_form")
+    def _form_at_each_view(self) -> Any:
+        return self._form if self.profile_list else ""
+
+    async def _form(self, spawner: KubeSpawner) -> str:
+        profiles, deployment = self._allowed(await self._profiles()), self._deployment
+        if self.profile_form_template or self.additional_profile_form_template_paths != [str(TEMPLATES)]:
+            return str(self._render_options_form(profiles))  # the deployment's own form, or fancy-profiles'
+        deployment.start_watching(self.api, self.namespace)
+        person = access.Person.of(self.user)
+        viewer = Viewer(
+            getattr(self.user, "admin", False) is True,
+            self.user_options or mapping(getattr(self.orm_spawner, "user_options", None)),
+            deployment.predict_profile,
+            bool(self.modify_pod_hook),
+            deployment.monitor.availability,
+            lambda prediction: access.is_closed(prediction, deployment.settings, person),
+        )
+        return render_form([{**profile, "slug": slug_of(profile)} for profile in profiles], viewer)
+
+    # The pod
 
     async def get_pod_manifest(self) -> Any:
         """The pod that KubeSpawner builds, with what its accelerators need. Raises SpawnRefused."""
         pod = await super().get_pod_manifest()
-        prediction = self._deployment.predict(as_json(pod.spec), self.node_group)
+        prediction = self._deployment.predict_pod(spec_of(pod), self.node_group)
         assert prediction.additions
         add_to(pod, prediction.additions)
-        self._added_variables = prediction.additions.environment
+        if self.doctor_secret:
+            mount_doctor(pod, self.doctor_secret)
+        self._hid_gpus = HIDE_GPUS.items() <= prediction.additions.environment.items()
         if not self.modify_pod_hook:
-            self._refuse_if_impossible(prediction)
+            self._judge(pod, prediction)
         return pod
+
+    def _judge(self, pod: Any, prediction: Prediction) -> None:
+        self._prediction = prediction
+        settings, person = self._deployment.settings, access.Person.of(self.user)
+        subject = f'The profile "{self._profile_name}"' if self._profile_name else "This server"
+        if found := objection(prediction):
+            if found[0] == CERTAIN:
+                raise self._refusal("impossible", f"{subject} cannot start: it {found[1]}.")
+            self.log.warning("gpu-profiles: %s may not start: it %s.", subject, found[1])
+        if access.is_closed(prediction, settings, person):
+            raise self._refusal("forbidden", f"{subject} runs on machines that are reserved for other users.")
+        require(pod, access.exclusions(prediction, settings, person))
 
     async def _make_create_pod_request(self, pod: Any, request_timeout: float) -> Any:
         if self.modify_pod_hook:
             # The hook has the last word, so it is the hook's pod that is judged.
-            prediction = self._deployment.predict(as_json(pod.spec), self.node_group, add=False)
-            if prediction.demand.devices:
-                remove_variables(
-                    pod, {name: value for name, value in HIDE_GPUS.items() if name in self._added_variables}
-                )
-            self._refuse_if_impossible(prediction)
-        return await super()._make_create_pod_request(pod, request_timeout)
+            prediction = self._deployment.predict_pod(spec_of(pod), self.node_group, add=False)
+            if prediction.demand.devices and self._hid_gpus:
+                remove_variables(pod, HIDE_GPUS)
+            self._judge(pod, prediction)
+        ledger, key = self._deployment.ledger, f"{self.namespace}/{self.pod_name}"
+        devices = sum(self._prediction.demand.devices.values()) if self._prediction and ledger.caps.any else 0
+        if devices and (
+            over := ledger.reserve(
+                key, Holding(self.user.name, self.name, devices), self.user.groups, self.pod_reflector.pods
+            )
+        ):
+            raise self._refusal(*over)
+        self._made_pod = True
+        try:
+            created = await super()._make_create_pod_request(pod, request_timeout)
+            while devices and key not in self.pod_reflector.pods:
+                await asyncio.sleep(0.05)
+            return created
+        finally:
+            ledger.reserved.pop(key, None)
 
-    def _refuse_if_impossible(self, prediction: Prediction) -> None:
-        if not (found := objection(prediction)):
-            return
-        level, reason = found
-        subject = f'The profile "{self._profile_name}"' if self._profile_name else "This server"
-        if level == CERTAIN:
-            raise self._refusal(f"{subject} cannot start: it {reason}.")
-        self.log.warning("gpu-profiles: %s may not start: it %s.", subject, reason)
+    def _refusal(self, cause: str, message: str, profile: Mapping[str, Any] | None = None) -> SpawnRefused:
+        fits = self._prediction.placement.fits if self._prediction and not profile else ()
+        group = fits[0].group.name if fits else dig(profile, "kubespawner_override", "node_group") or ""
+        self._deployment.metrics.refusals[group, cause] += 1
+        keep_hub_up(self.user)
+        return SpawnRefused(cause, message)
 
-    def _refusal(self, message: str) -> SpawnRefused:
-        # Hubs without SpawnException count a refusal towards `consecutive_failure_limit`, at which they exit.
-        hub_settings = getattr(self.user, "settings", None)
-        if isinstance(hub_settings, dict) and not hasattr(jupyterhub.spawner, "SpawnException"):
-            hub_settings["failure_count"] = hub_settings.get("failure_count", 0) - 1
-        return SpawnRefused(message)
+    # The wait
+
+    async def _timeout_for_choice(self) -> int:
+        profiles = self._get_initialized_profile_list(self._allowed(await self._profiles()))
+        profile = self._get_profile(self.user_options.get("profile"), profiles) if profiles else {}
+        overrides = [mapping(profile.get("kubespawner_override"))]
+        for key, option in profile.get("profile_options", {}).items():
+            choices = option.get("choices", {})
+            usual: Mapping[str, Any] = next((choice for choice in choices.values() if choice.get("default")), {})
+            overrides.append(mapping(choices.get(self.user_options.get(key), usual).get("kubespawner_override")))
+        return self._deployment.start_timeout_for(overrides)
+
+    async def run_pre_spawn_hook(self) -> Any:
+        answer = await maybe_future(super().run_pre_spawn_hook())
+        # The hub reads its deadline before the profile is applied, so this is the last moment to move it.
+        with suppress(Exception):  # whatever is wrong with the choice is raised when it is applied
+            seconds = await self._timeout_for_choice()
+            self._longer_timeout.will_set(self, ["start_timeout"])
+            self.start_timeout = max(self.start_timeout, seconds)
+            self._longer_timeout.has_set(self)
+        return answer
+
+    async def _start(self) -> Any:
+        self._prediction, self._made_pod, seconds = None, False, self.start_timeout
+        try:
+            # Just ahead of the hub's own deadline, which would not say why.
+            return await asyncio.wait_for(super()._start(), seconds - min(1, seconds / 10))
+        except (TimeoutError, asyncio.TimeoutError) as error:
+            wait = Wait()
+            for event in (events := self.events):
+                wait.read(event)
+            message = f"The server did not start in {seconds} seconds" + (f": {wait.cause}." if events else ".")
+            if events and self._prediction and self._prediction.demand.devices:
+                raise self._refusal("timeout", message) from None  # GPUs being scarce is no fault of the hub's
+            error.jupyterhub_message = message  # type: ignore[attr-defined]
+            raise
+        except asyncio.CancelledError:
+            if self._made_pod:
+                await asyncio.shield(self.stop(now=True))
+            raise
+
+    async def progress(self) -> AsyncIterator[dict[str, Any]]:
+        wait = Wait()
+        async for item in super().progress():
+            if "raw_event" in item:
+                plain = wait.read(item["raw_event"])
+                raw = f"<details><summary>Kubernetes event</summary><code>{escape(item['message'])}</code></details>"
+                item = {**item, "message": plain, "html_message": escape(plain) + raw}
+            yield item
 
 
 check_when_hub_starts(GPUSpawner)

@@ -7,11 +7,13 @@ from functools import wraps
 from typing import Any
 from weakref import finalize
 
+from kubespawner.clients import load_config, shared_client
+from prometheus_client import REGISTRY
 from traitlets.config import LoggingConfigurable
 
 from gpu_profiles.hub.deployment import Deployment
+from gpu_profiles.hub.profile_lists import extended
 from gpu_profiles.located import plain
-from gpu_profiles.profiles.generate import Profile, combine
 from gpu_profiles.profiles.manifest import POD_TRAITS
 from gpu_profiles.profiles.settings import OPTIONS
 
@@ -19,49 +21,60 @@ from gpu_profiles.profiles.settings import OPTIONS
 _deployments: dict[int, list[Deployment]] = {}
 
 
-def profiles_in(profile_list: Any) -> list[Profile]:
-    """A `profile_list` as a list: from KubeSpawner 7.1 it may be a dict."""
-    if isinstance(profile_list, dict):
-        return [profile_list[key] for key in sorted(profile_list)]
-    return list(profile_list or ())
+def configured_like(spawner_class: Any, config: Any, log: Any) -> Any:
+    """A spawner that has only loaded its configuration: a real one needs a user and a cluster."""
+    probe = spawner_class.__new__(spawner_class)
+    LoggingConfigurable.__init__(probe, config=config, log=log)
+    return probe
+
+
+def settings_of(spawner: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """GPUSpawner's own options, and the hub-wide settings that shape a pod."""
+    return {name: getattr(spawner, name) for name in OPTIONS}, {name: getattr(spawner, name) for name in POD_TRAITS}
 
 
 def deployment_of(spawner: Any) -> Deployment:
-    """The state that a spawner shares with all that are configured like it. Raises ValueError if `strict` says so."""
-    options = {name: getattr(spawner, name) for name in OPTIONS}
-    base = {name: getattr(spawner, name) for name in POD_TRAITS}
+    """The state that a spawner shares with the others of its hub. Raises ValueError if `strict` says so."""
+    options, base = settings_of(spawner)
     key = id(spawner.config)
     if key not in _deployments:
         _deployments[key] = []
         finalize(spawner.config, _deployments.pop, key, None)
-    known = _deployments[key]
-    deployment = next((each for each in known if each.options == options and each.base == base), None)
+    deployment = next((each for each in _deployments[key] if each.options == options), None)
     if deployment is None:
         deployment = Deployment(plain(options), plain(base), spawner.log)
-        known[:] = [deployment, *known[:7]]
+        deployment.log_problems()
+        _deployments[key].append(deployment)
     if deployment.settings.strict and deployment.settings.problems:
         raise ValueError(f"GPUSpawner.{deployment.settings.problems[0]}")
     return deployment
 
 
+def _start(probe: Any, deployment: Deployment) -> None:
+    written = probe.profile_list
+    deployment.review(
+        deployment.generated if callable(written) else extended(written, deployment.generated_and_settings)
+    )
+    REGISTRY.register(deployment.metrics)
+    if deployment.settings.cluster.groups:
+        names = [name for name in ("host", "ssl_ca_cert", "verify_ssl") if probe.has_trait(f"k8s_api_{name}")]
+        load_config(**{name: getattr(probe, f"k8s_api_{name}") for name in names})
+        deployment.start_watching(shared_client("CoreV1Api"), probe.namespace)
+
+
 def _check(hub: Any, base_class: type) -> None:
-    spawner_class: Any = hub.spawner_class
-    if not issubclass(spawner_class, base_class):
-        return
-    # A real spawner needs a user and a cluster; this one only has to load its configuration.
-    probe: Any = spawner_class.__new__(spawner_class)
-    try:
-        LoggingConfigurable.__init__(probe, config=hub.config, log=hub.log)
-    except Exception as error:
-        hub.log.error("gpu-profiles: the spawner's configuration cannot be loaded: %s", error)
+    if not issubclass(hub.spawner_class, base_class):
         return
     try:
-        deployment = deployment_of(probe)
-    except ValueError as error:
-        hub.log.critical("gpu-profiles: stopping, because GPUSpawner.strict is set: %s", error)
-        sys.exit(1)
-    written = [] if callable(probe.profile_list) else profiles_in(probe.profile_list)
-    deployment.review(combine(written, deployment.generated, deployment.settings) if written else deployment.generated)
+        probe = configured_like(hub.spawner_class, hub.config, hub.log)
+        try:
+            deployment = deployment_of(probe)
+        except ValueError as error:
+            hub.log.critical("gpu-profiles: stopping, because GPUSpawner.strict is set: %s", error)
+            sys.exit(1)
+        _start(probe, deployment)
+    except Exception:
+        hub.log.exception("gpu-profiles: the checks at start-up failed, and the hub goes on without them")
 
 
 def check_when_hub_starts(base_class: type) -> None:

@@ -47,6 +47,8 @@ def _apply_to_data(data: Any, edit: Edit) -> None:
             _apply_at(data, (*path, key), "set", value)
     elif edit.action == "move":
         _apply_at(data, path, "set", dig(data, *edit.value.path[:-1]).pop(edit.value.key))
+    elif edit.action == "remove":
+        del dig(data, *path[:-1])[path[-1]]
     elif edit.action == "rename":
         _apply_at(data, (*path[:-1], edit.value), "set", dig(data, *path[:-1]).pop(path[-1]))
     else:

@@ -110,7 +110,15 @@ def _add(place: Place, addition: Any, lines: list[str] | None = None) -> list[Sp
 
 
 def _replace(place: Place, value: Any) -> list[Splice]:
-    if isinstance(place.value, (dict, list)) and not _is_flow(place):
+    is_block = isinstance(place.value, (dict, list)) and not _is_flow(place)
+    lines = yaml_text.block({"key": value}, _step(place.parent))
+    if (is_block or len(lines) > 1) and place.key_end > place.key_start and not _is_flow(place.parent):
+        indent, end = " " * column(place, place.key_start), line_end(place)
+        is_one_line = place.source.line_span(place.key_start)[1] == end
+        comment = place.source.text[place.end : end] if is_one_line else ""
+        rest = "".join(place.source.newline + (line and indent + line) for line in lines[1:])
+        return [Splice(place.key_end, end, lines[0].removeprefix("key") + comment + rest)]
+    if is_block:
         raise CannotEdit("it would replace a whole block")
     old, text = place.source.text[place.start : place.end], _inline(place, value)
     if isinstance(value, str) and old[:1] in ("'", '"') and text == value:
@@ -164,6 +172,8 @@ def splices(edit: Edit) -> list[Splice]:
     place, path = resolve(edit)
     if edit.action == "rename":
         return [Splice(place.key_start, place.key_end, _inline(place, edit.value))]
+    if edit.action == "remove":
+        return [_remove(place)]
     if edit.action == "set" and not path:
         return _replace(place, edit.value)
     wanted = dict if path or edit.action == "add" else list

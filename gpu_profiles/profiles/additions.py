@@ -21,7 +21,9 @@ from gpu_profiles.profiles.settings import Completion, Settings
 from gpu_profiles.profiles.sizes import is_shared, smallest_resource
 
 SHM_PATH = "/dev/shm"
+SHM_VOLUME = "dev-shm"
 HIDE_GPUS = {vendor.visible_devices_variable: "void" for vendor in VENDORS.values() if vendor.visible_devices_variable}
+DOCTOR_KEY, DOCTOR_PATH = "gpu-profiles-doctor", "/usr/local/bin/gpu-profiles"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 _SHM_PER_DEVICE = 2 * GIB  # for a pod with no memory limit
 
@@ -111,7 +113,7 @@ def shm_size(container: Mapping[str, Any], devices: int, setting: float = Comple
 
 
 def shm_volume(spec: Mapping[str, Any], size: int | None) -> dict[str, Any]:
-    taken, name = {dig(volume, "name") for volume in sequence(spec.get("volumes"))}, "dev-shm"
+    taken, name = {dig(volume, "name") for volume in sequence(spec.get("volumes"))}, SHM_VOLUME
     while name in taken:
         name += "-gpu"
     return {

@@ -10,12 +10,12 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.quantities import MIB, amount, cpus, hub_memory
 from gpu_profiles.hardware import efa
 from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
-from gpu_profiles.located import mapping, merged, plain
+from gpu_profiles.located import dig, mapping, merged, plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles import naming
 from gpu_profiles.profiles.manifest import build_spec
 from gpu_profiles.profiles.prediction import GROUP_TRAIT
-from gpu_profiles.profiles.settings import GroupProfile, Settings
+from gpu_profiles.profiles.settings import AUDIENCE_KEYS, GroupProfile, Settings
 from gpu_profiles.profiles.sizes import Size, is_shared, why_unsized
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
 from gpu_profiles.profiles.targeting import lookalikes, requirements_for, targeting_override
@@ -86,6 +86,14 @@ def _escaped(text: str) -> str:
 def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) -> Profile:
     group = wanted.group
     override = {GROUP_TRAIT: group.name, **targeting_override(group, settings.cluster, base)}
+    if "node_affinity_required" in override and dig(base, "extra_pod_config", "affinity") is not None:
+        # That affinity replaces the trait, as on Nebari's data science pack, but merges with this.
+        required = {
+            "requiredDuringSchedulingIgnoredDuringExecution": {
+                "nodeSelectorTerms": override.pop("node_affinity_required")
+            }
+        }
+        override["extra_pod_config"] = {"affinity": {"nodeAffinity": required}}
     for trait in ("extra_resource_limits", "extra_resource_guarantees"):
         # The size alone decides which devices the server gets.
         if inherited := {name: None for name in mapping(base.get(trait)) if vendor_of(str(name))}:
@@ -110,6 +118,7 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
         # KubeSpawner shows a description as HTML.
         "description": _escaped(naming.filled_in(wanted.description, group) or naming.profile_description(group)),
         **({"default": True} if wanted.default else {}),
+        **wanted.access,
         "kubespawner_override": override,
         "profile_options": options,
     }
@@ -143,6 +152,10 @@ def group_of(profile: Mapping[str, Any]) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def is_generated(profile: Mapping[str, Any]) -> bool:
+    return group_of(profile) is not None and str(profile.get("slug")).startswith("group-")
+
+
 def slug_of(profile: Mapping[str, Any]) -> str:
     return str(profile["slug"]) if "slug" in profile else kubespawner_slug(str(profile.get("display_name")))
 
@@ -152,7 +165,12 @@ def combine(written: Sequence[Profile], generated: Sequence[Profile], settings: 
     taken = {slug_of(mapping(profile)) for profile in written}
     has_default = any(mapping(profile).get("default") for profile in written)
     profiles = list(written)
-    if generated and not written and settings.cluster.named[str(group_of(generated[0]))].has_accelerators:
+    first = generated[0] if generated and not written else None
+    # Whoever may not use the first profile would fall through to the next, which may have a GPU.
+    if first and (
+        settings.cluster.named[str(group_of(first))].has_accelerators
+        or not first.keys().isdisjoint((*AUDIENCE_KEYS, "access"))
+    ):
         profiles.append(dict(_ORDINARY))
     for profile in map(plain, generated):
         while profile["slug"] in taken:

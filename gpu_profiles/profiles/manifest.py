@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_profiles.cluster.quantities import hub_bytes
-from gpu_profiles.located import Map, Seq, dig, mapping, merged, place_of, sequence
+from gpu_profiles.located import Map, Path, Seq, dig, mapping, merged, place_of, sequence
 
 Version = tuple[int, int]
 NEWEST: Version = (7, 1)
@@ -18,6 +18,12 @@ PLACEMENT_TRAITS = (
     *("cpu_guarantee", "cpu_limit", "mem_guarantee", "mem_limit"),
     *("extra_resource_guarantees", "extra_resource_limits"),
     *("node_selector", "node_affinity_required", "tolerations"),
+)
+# Where, in an override, the values are that decide placement.
+DECIDING_PATHS: tuple[Path, ...] = (
+    *((name,) for name in PLACEMENT_TRAITS),
+    *(("extra_pod_config", field) for field in ("nodeSelector", "tolerations", "affinity")),
+    ("extra_container_config", "resources"),
 )
 POD_TRAITS = (
     *PLACEMENT_TRAITS,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from gpu_profiles.cluster.declaration import CLUSTER_KEYS, read_cluster
 from gpu_profiles.cluster.fields import Field, Invalid, truth
@@ -11,8 +11,13 @@ from gpu_profiles.cluster.groups import Cluster, NodeGroup
 from gpu_profiles.profiles.sizes import Size, sizes_for
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
 
+Value = TypeVar("Value")
+
+GPU_START_TIMEOUT = 1200
 CAPABILITIES = ("all", "compute", "utility", "graphics", "video", "display", "compat32", "ngx")
 PROFILE_KEYS = ("display_name", "description", "default", "sizes", "images", "kubespawner_override")
+AUDIENCE_KEYS = ("allowed_groups", "allowed_users")
+NEBARI_ACCESS_KEYS = ("access", "groups", "users")
 
 
 class Image(NamedTuple):
@@ -31,6 +36,7 @@ class GroupProfile(NamedTuple):
     sizes: Sequence[Size]
     images: Sequence[Image]
     override: Mapping[str, Any]
+    access: Mapping[str, Any]  # the keys of the profile that say who may use it
 
 
 class Completion(NamedTuple):
@@ -46,16 +52,38 @@ class Completion(NamedTuple):
     runtime_class: str = ""
 
 
+class Caps(NamedTuple):
+    per_user: int | None
+    per_group: Mapping[str, int]
+
+    @property
+    def any(self) -> bool:
+        return self.per_user is not None or bool(self.per_group)
+
+
 class Settings(NamedTuple):
     cluster: Cluster
     profiles: Sequence[GroupProfile]
     completion: Completion
     group_completion: Mapping[str, Completion]
+    audiences: Mapping[str, Mapping[str, Any]]  # who may use a restricted group's nodes
+    caps: Caps
+    gpu_start_timeout: int
     strict: bool
     problems: Sequence[Invalid]  # whatever these concern was left out
 
 
-OPTIONS = (*CLUSTER_KEYS, "cpu_profile", "gpu_profile", "strict", *Completion._fields)
+OPTIONS = (
+    *CLUSTER_KEYS,
+    "cpu_profile",
+    "gpu_profile",
+    "strict",
+    "max_gpus_per_user",
+    "max_gpus_per_group",
+    "gpu_start_timeout",
+    "doctor_secret",
+    *Completion._fields,
+)
 
 
 def _switched_off(field: Field) -> bool:
@@ -125,11 +153,19 @@ def _group_profile(group: NodeGroup, own: Field, shared: Field) -> GroupProfile 
         return None
     sources = [field for field in (own, shared) if field and truth(field.value) is None]
     for source in sources:
-        source.mapping(PROFILE_KEYS)
+        source.mapping((*PROFILE_KEYS, *AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS))
 
     def setting(key: str) -> Field:
         return next((source[key] for source in sources if source[key]), Field(None))
 
+    # A group that says who may use it takes nothing of that from the defaults.
+    keys = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
+    gate = next((source for source in sources if any(source[key] for key in keys)), Field(None))
+    access: dict[str, Any] = {
+        key: [item.scalar_text() for item in gate[key].items()] for key in keys if key != "access" and gate[key]
+    }
+    if gate["access"] or gate["groups"] or gate["users"]:
+        access = {"access": gate["access"].choice(("all", "yaml", "keycloak"), "yaml"), **access}
     sizes = setting("sizes")
     return GroupProfile(
         group,
@@ -139,6 +175,7 @@ def _group_profile(group: NodeGroup, own: Field, shared: Field) -> GroupProfile 
         sizes_for(group, sizes, skip_too_large=sizes.path[:1] != ("node_groups",)),
         _images(setting("images")),
         setting("kubespawner_override").mapping(),
+        access,
     )
 
 
@@ -166,9 +203,20 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
             profiles.append(profile)
     if len(groups) < len(cluster.groups):
         cluster = Cluster(groups)
-    try:
-        strict = root["strict"].flag()
-    except Invalid as problem:
-        strict = False
-        problems.append(problem)
-    return Settings(cluster, profiles, completion, group_completion, strict, problems)
+
+    def checked(read: Callable[[], Value], fallback: Value) -> Value:
+        try:
+            return read()
+        except Invalid as problem:
+            problems.append(problem)
+            return fallback
+
+    per_user = root["max_gpus_per_user"]
+    caps = Caps(
+        checked(lambda: per_user.whole() if per_user else None, None),
+        checked(lambda: {name: cap.whole() for name, cap in root["max_gpus_per_group"].entries()}, {}),
+    )
+    audiences = {each.group.name: each.access for each in profiles if not each.access.keys().isdisjoint(AUDIENCE_KEYS)}
+    timeout = checked(lambda: root["gpu_start_timeout"].whole(default=GPU_START_TIMEOUT), GPU_START_TIMEOUT)
+    strict = checked(root["strict"].flag, False)
+    return Settings(cluster, profiles, completion, group_completion, audiences, caps, timeout, strict, problems)

@@ -65,7 +65,14 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
     )
     snippets = list(chart.snippets(values))
     code = "\n".join(text for text, _ in snippets)
-    undecided = next((place for text, place in snippets if chart.shapes_pods(text)), None)
+    undecided = next(
+        (
+            place
+            for text, place in snippets
+            if chart.shapes_pods(text) and not (place and "gpu-profiles" in str(place.key))
+        ),
+        None,
+    )
     if undecided:
         help = "code can add profiles and change any pod, so faults in placement are only warnings here"
         remarks.append(not_checked("profiles or pods that are built or changed in Python", undecided, help))

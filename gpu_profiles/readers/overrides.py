@@ -15,18 +15,13 @@ from gpu_profiles.cluster.quantities import cpus, hub_bytes, hub_memory, thousan
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.located import Map, Opaque, Path, Place, dig, find_opaque, locate, merged, place_of
 from gpu_profiles.phrases import did_you_mean, kind_of, nearest
-from gpu_profiles.profiles.manifest import NEWEST, PLACEMENT_TRAITS, Version, camel_case
+from gpu_profiles.profiles.manifest import DECIDING_PATHS, NEWEST, Version, camel_case
 from gpu_profiles.readers import traits
 from gpu_profiles.readers.remarks import ERROR, Edit, Remark, setting
 
 OVERRIDE = "kubespawner_override"
 RAISES = "KubeSpawner raises an error at every spawn"
 _OWNER_KEYS = ("default", "description", "display_name", "profile_options", "slug")
-_DECIDING_PATHS: Sequence[Path] = (
-    *((name,) for name in PLACEMENT_TRAITS),
-    *(("extra_pod_config", field) for field in ("nodeSelector", "tolerations", "affinity")),
-    ("extra_container_config", "resources"),
-)
 _DROPPED = object()
 
 
@@ -287,7 +282,7 @@ def _deciding_placeholder(override: Mapping[str, Any]) -> Place | None:
             key in ("extra_pod_config", "extra_container_config") and isinstance(override[key], Opaque)
         ):
             return place_of(override, key)
-    for path in _DECIDING_PATHS:
+    for path in DECIDING_PATHS:
         if path[0] in override and (inner := find_opaque(dig(override, *path))) is not None:
             return locate(override, *path, *inner)
     return None

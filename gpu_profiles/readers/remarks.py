@@ -13,7 +13,7 @@ ERROR, WARNING, NOTE = "error", "warning", "note"
 class Edit(NamedTuple):
     """A change to a file's data. `path` leads on from `place`; maps that it lacks are made."""
 
-    action: str  # set, append, add (entries to a map), rename (to `value`) or move (the entry at the place `value`)
+    action: str  # set, append, remove, add (`value`'s entries), rename (to `value`) or move (from the place `value`)
     place: Place
     path: Path = ()
     value: Any = None

@@ -3,9 +3,9 @@
 For a longer run: pytest tests/differential --configs 1000 --first-seed 1000 -s
 """
 
-import copy
 import json
 from collections import Counter
+from functools import partial
 from random import Random
 
 import pytest
@@ -117,9 +117,7 @@ async def test_z2jh(plane, namespace, seeds, cls):
         result = run_lint(json.dumps({"hub": {"config": sections}}), None if cls is GPUSpawner else json.dumps(nodes))
         as_helm_gives_it = json.loads(json.dumps(sections, sort_keys=True))
         manifests = [own_node(name, group) for name, group in nodes["node_groups"].items()]
-        await comparison.run(
-            seed, result, manifests, lambda: make_spawner(Config(copy.deepcopy(as_helm_gives_it)), cls)
-        )
+        await comparison.run(seed, result, manifests, partial(make_spawner, Config(as_helm_gives_it), cls))
     comparison.finish("bound", "raises", "rejected", "pending" if cls is KubeSpawner else "refused")
 
 
@@ -133,5 +131,7 @@ async def test_nebari(plane, namespace, seeds):
         for manifest in manifests:
             manifest["spec"]["taints"] = deployment["taints"][manifest["metadata"]["labels"]["dedicated"]]
         config = nebari.hub_config(deployment)
-        await comparison.run(seed, result, manifests, lambda: make_spawner(config, KubeSpawner, nebari.keycloak_user()))  # noqa: B023
+        await comparison.run(
+            seed, result, manifests, partial(make_spawner, config, KubeSpawner, nebari.keycloak_user())
+        )
     comparison.finish("bound", "raises", "rejected", "pending")

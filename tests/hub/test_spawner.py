@@ -5,7 +5,7 @@ import pytest
 from kubespawner import KubeSpawner
 
 from gpu_profiles import SpawnRefused
-from gpu_profiles.hub.pods import add_to, as_json
+from gpu_profiles.hub.pods import add_to, as_json, spec_of
 from tests.support.spawners import (
     GPU_TAINT,
     GROUPS,
@@ -106,7 +106,7 @@ async def test_completing_a_pod_twice_changes_nothing():
     spawner = make_spawner(config_of(node_groups=GROUPS, runtime_class="nvidia"))
     first = await pod_of(spawner, profile="group-t4")
     pod = await spawner.get_pod_manifest()
-    add_to(pod, spawner._deployment.predict(as_json(pod.spec), "t4").additions)
+    add_to(pod, spawner._deployment.predict_pod(spec_of(pod), "t4").additions)
     assert as_json(pod) == first
 
 

@@ -33,7 +33,7 @@ def test_each_tool_s_dialect(text, for_helm, for_nebari):
 def test_helm_s_keys():
     assert list(data_of("{on: 1, 2: 1}", HELM)) == ["true", "2"]
     keys = ["_x", "2", "10", "Zed", "a-b", "a1", "ab", "gpu", "mem_3_7", "mem_4", "mem_16", "plain"]
-    assert sorted(reversed(keys), key=helm_order) == keys
+    assert sorted(set(keys), key=helm_order) == keys
 
 
 def test_merged_entries_keep_their_own_places():

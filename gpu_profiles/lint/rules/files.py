@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.placement import UNKNOWN
 from gpu_profiles.lint.rule import Example, Rule, in_nebari_groups, in_override, rule, whole_file
+from gpu_profiles.located import locate
 from gpu_profiles.phrases import listed
 from gpu_profiles.readers import remarks
-from gpu_profiles.readers.hub import NODES
+from gpu_profiles.readers.hub import NEBARI, NODES
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
 from gpu_profiles.readers.servers import Survey
 
@@ -37,7 +39,13 @@ def not_checked(survey: Survey) -> Iterator[Remark]:
         if any(each.node.name and not each.node.instance for each in obstacles):
             continue  # unknown-instance-type says so
         reason = listed(each.reason for each in obstacles) or "selects no declared node group"
-        if obstacles and server.placement.fits[0].level == UNKNOWN:
+        if (
+            not server.devices
+            and not server.demand.selector
+            and all(group.has_accelerators for group in hub.cluster.groups)
+        ):
+            reason, help = "runs on nodes that are not declared", "declare the CPU groups too"
+        elif obstacles and server.placement.fits[0].level == UNKNOWN:
             help = "declare it in the group's `labels` or `allocatable`, in a file given with --nodes"
         else:
             reason += "; it may land on nodes that are not declared"
@@ -133,3 +141,72 @@ unknown_rule = Rule(
           startTimeout: 300  # gpu-profiles: ignore[short-start-timeout]  # right
     """),
 )
+
+
+def _facts(group: NodeGroup) -> dict[str, object]:
+    return {
+        "instance type": [node.name for node in group.node_types],
+        "attached GPUs": [
+            (each.get("name"), int(each.get("count", 1))) for each in group.declaration.get("guest_accelerators") or ()
+        ],
+        "labels": (group.labels, group.declaration.get("implied_labels") or {}),
+        "taints": set(group.taints),
+        "size limits": (group.min_nodes, group.max_nodes),
+        "spot setting": group.spot,
+    }
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        amazon_web_services:
+          node_groups:
+            gpu: {instance: g5.xlarge, gpu: true, taints: []}
+        jupyterhub:
+          overrides:
+            hub:
+              config:
+                GPUSpawner:
+                  node_groups:
+                    gpu:
+                      instance: g4dn.xlarge  # wrong
+                      instance: g5.xlarge  # right
+                      max_nodes: 1
+                      labels: {dedicated: gpu}
+                      implied_labels: {eks.amazonaws.com/nodegroup: gpu, eks.amazonaws.com/capacityType: ON_DEMAND}
+    """),
+)
+def stale_node_groups(survey: Survey) -> Iterator[Remark]:
+    """The copy of a Nebari file's node groups that GPUSpawner is given no longer matches them.
+
+    The hub would size, offer and refuse servers by the old groups.
+    """
+    hub = survey.hub
+    if (
+        hub.platform != NEBARI
+        or not hub.settings
+        or not hub.settings.cluster.groups
+        or hub.settings.cluster is hub.cluster
+    ):
+        return
+    copies, real = hub.settings.cluster.named, hub.cluster.named
+    place = locate(hub.values, "hub", "config", "GPUSpawner", "node_groups")
+    for name in sorted({*copies, *real}):
+        if name not in copies:
+            problem = f"lacks {name}" if real[name].offers_accelerators else ""
+        elif name not in real:
+            problem = f"has {name}, which the cluster does not" if hub.cluster.complete else ""
+        else:
+            differing = [fact for fact, value in _facts(real[name]).items() if _facts(copies[name])[fact] != value]
+            problem = f"differs in the {listed(differing)} of {name}" if differing else ""
+        if problem:
+            message, help = f"GPUSpawner's copy of the node groups {problem}", "run `gpu-profiles bundle FILE --write`"
+            related = [(real[name].place, "the group itself")] if name in real else []
+            yield Remark(
+                "stale-node-groups",
+                message,
+                copies[name].place if name in copies else place,
+                help,
+                related=related,
+                cause="copy",
+            )

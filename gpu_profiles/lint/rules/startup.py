@@ -30,6 +30,8 @@ def short_start_timeout(survey: Survey) -> Iterator[Remark]:
     """
     hub = survey.hub
     seconds = hub.base.meant.get("start_timeout")
+    if hub.settings and hub.settings.gpu_start_timeout >= ENOUGH_SECONDS:
+        return  # GPUSpawner waits longer for such servers by itself
     if not isinstance(seconds, int) or seconds >= ENOUGH_SECONDS or "start_timeout" in hub.code:
         return
     written = place_of(hub.base.meant, "start_timeout")

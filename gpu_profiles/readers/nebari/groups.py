@@ -68,10 +68,11 @@ def taints_of(name: str, group: Any, release: Release) -> Any:
 
 
 def _declaration(name: str, group: Mapping[str, Any], provider: str, release: Release) -> Map:
-    declared = Map({"max_nodes": 1})
+    declared = Map()
     for key in ("instance", "min_nodes", "max_nodes", *(["guest_accelerators"] if provider == "gcp" else [])):
         if group.get(key) is not None:
             declared.take(key, group, key)
+    declared.setdefault("max_nodes", 1)
     declared.put("taints", taints_of(name, group, release), place_of(group, "taints"))
     declared["labels"] = {selector_key(provider, release): name}
     spot = bool(truth(group.get("preemptible" if provider == "gcp" else "spot")))

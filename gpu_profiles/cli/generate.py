@@ -1,0 +1,60 @@
+"""Print the profiles that GPUSpawner would offer, as ordinary config for an unmodified deployment.
+
+The hub's own profiles stay, and come first.
+
+Examples:
+  gpu-profiles generate nebari-config.yaml --write
+  gpu-profiles generate values.yaml --nodes nodes.yaml
+  gpu-profiles generate nodes.yaml --for pack
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from gpu_profiles.cli import CLEAN, CannotRun, complain
+from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
+from gpu_profiles.cli.inputs import add_input_arguments, config_for, read_all, shared_inputs
+from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
+from gpu_profiles.lint.splices import CannotEdit, nested
+from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input_arguments(parser)
+    parser.add_argument(
+        "--for",
+        dest="platform",
+        choices=(NEBARI, Z2JH, PACK),
+        help="default: the file's own platform, or z2jh for node groups",
+    )
+    add_writing_arguments(parser)
+
+
+def main(options: Namespace) -> int:
+    if len(options.files) + bool(options.values) != 1:
+        raise CannotRun("give one file, or several Helm values files with -f")
+    inputs = shared_inputs(options, config_for(options))
+    sources = [*read_all(options.files), *inputs.layers]
+    try:
+        stripped = [without_block(source) for source in sources]
+        hub = sound_hub(inputs._replace(layers=stripped) if options.values else inputs._replace(files=stripped))
+        if not hub.cluster.groups:
+            raise CannotRun("no node groups are known; supply them with --nodes FILE")
+        platform = options.platform or (Z2JH if hub.platform == NODES else hub.platform)
+        try:
+            plan = make_plan(hub, platform)
+        except ValueError as error:
+            raise CannotRun(error) from None
+        for notice in plan.notices:
+            complain(notice)
+        if not plan.generated:
+            complain("no node group gets a profile")
+        if not (options.write or options.check):
+            print(as_text(plan, nested(hub.place.path, hub.values) if hub.platform == platform else {}), end="")
+            return CLEAN
+        source = file_to_write(sources, hub.platform == platform, f"a {platform} config")
+        unchanged = not plan.generated and stripped[0].text == source.text
+        return finish_writing(options, source, source if unchanged else written_into(source, plan))
+    except CannotEdit as error:
+        raise CannotRun(f"{sources[-1].name} is left as it is: {error}") from None

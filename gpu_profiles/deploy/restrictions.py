@@ -1,0 +1,92 @@
+"""Carry a hub's restrictions over to the profiles that are generated for its node groups."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.placement import LIKELY
+from gpu_profiles.located import dig, mapping, sequence
+from gpu_profiles.profiles.generate import is_generated
+from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
+from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.nodes import portable
+from gpu_profiles.readers.servers import Outcome, Survey
+
+_KEYS = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
+Audience = dict[str, Any]
+
+
+def _own_audience(data: Mapping[str, Any]) -> Audience:
+    access = data.get("access") or "all"
+    keys = AUDIENCE_KEYS if access == "all" else _KEYS
+    audience = {key: data[key] for key in keys if data.get(key) is not None}
+    return {**audience, "access": "other"} if "allowed_teams" in data else audience
+
+
+def _audience(outcome: Outcome) -> Audience | None:
+    """Who may start a server: empty for everyone, None if that cannot be restated."""
+    gates = list(filter(None, map(_own_audience, (outcome.profile.data, *(each.data for each in outcome.choices)))))
+    if outcome.profile.is_dask or any(gate.get("access", "yaml") != "yaml" for gate in gates):
+        return None
+    if len({frozenset(gate) for gate in gates}) > 1:
+        return None
+    # Someone has to pass every gate, which those named in all of them do.
+    return {
+        key: value
+        if key == "access"
+        else [name for name in sequence(value) if all(name in sequence(gate[key]) for gate in gates)]
+        for key, value in (gates[0] if gates else {}).items()
+    }
+
+
+def _uses(outcome: Outcome, group: NodeGroup) -> bool:
+    server = outcome.server
+    aimed = server.pinned or bool(server.devices) == group.has_accelerators
+    return bool(aimed) and any(
+        fit.group is group and (server.pinned or fit.level < LIKELY) for fit in server.placement.fits
+    )
+
+
+def _together(audiences: Sequence[Audience | None]) -> Audience | None:
+    if not audiences or {} in audiences:
+        return {}
+    known = list(filter(None, audiences))
+    alike = [each for each in known if ("access" in each) == ("access" in known[0])]
+    names = {
+        key: list(dict.fromkeys(name for each in alike for name in each.get(key, ())))
+        for key in _KEYS
+        if key != "access"
+    }
+    if not any(names.values()):
+        return None
+    return {
+        **({"access": "yaml"} if "access" in alike[0] else {}),
+        **{key: value for key, value in names.items() if value},
+    }
+
+
+def options_for(hub: Hub, notices: list[str]) -> dict[str, Any]:
+    """GPUSpawner's options for a hub's node groups, opening none of them to more people than today."""
+    options = portable(hub.options, hub.cluster)
+    outcomes = [each for each in Survey(hub).outcomes if not is_generated(each.profile.data)]
+    for group in hub.cluster.groups:
+        declared = options["node_groups"][group.name]
+        own = declared.get("profile", options.get("gpu_profile" if group.has_accelerators else "cpu_profile"))
+        if group.has_accelerators and not group.offers_accelerators:
+            notices.append(f"{group.name} gets no profile: {group.defects[0].message}")
+            del options["node_groups"][group.name]
+            options["complete"] = False
+        elif own is not False and not any(dig(own, key) is not None for key in _KEYS):
+            audience = _together([_audience(each) for each in outcomes if _uses(each, group)])
+            if audience is None:
+                declared["profile"] = False
+                notices.append(
+                    f"{group.name} gets no profile: only Dask workers, "
+                    f"or profiles whose audience cannot be copied, use it"
+                )
+            elif audience:
+                declared["profile"] = {**mapping(declared.get("profile")), **audience}
+                notices.append(f"the profile for {group.name} is restricted as the profiles that use it are")
+    return options

@@ -1,0 +1,41 @@
+"""Prometheus metrics, on the hub's own endpoint."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from gpu_profiles.hub.availability import devices_in_use_and_free
+from gpu_profiles.hub.monitor import Monitor
+
+_PREFIX = "jupyterhub_gpu_profiles"
+
+
+class Metrics:
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self.refusals: Counter[tuple[str, str]] = Counter()  # by node group and reason
+
+    def collect(self) -> Iterator[Metric]:
+        in_use, free, waiting = (
+            GaugeMetricFamily(f"{_PREFIX}_{name}", text, labels=["node_group"])
+            for name, text in (
+                ("gpus_in_use", "Accelerators, or slices of them, that pods hold"),
+                ("gpus_free", "Accelerators, or slices of them, that are free on running nodes"),
+                ("waiting_servers", "Servers that have no node yet"),
+            )
+        )
+        # While the API server cannot be followed there are no figures, rather than old ones.
+        if census := self.monitor.census:
+            for group in census.cluster.groups:
+                waiting.add_metric([group.name], len(census.waiting.get(group.name, ())))
+                for family, count in zip((in_use, free), devices_in_use_and_free(group, census)):
+                    family.add_metric([group.name], count)
+        refusals = CounterMetricFamily(
+            f"{_PREFIX}_refusals", "Spawns that were refused", labels=["node_group", "reason"]
+        )
+        for labels, count in self.refusals.items():
+            refusals.add_metric(labels, count)
+        yield from (in_use, free, waiting, refusals)

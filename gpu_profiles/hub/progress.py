@@ -1,0 +1,131 @@
+"""Say in plain words why a server is waiting, from the events on its pod."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# stage: (what the user is told, what a timeout says)
+STAGES = {
+    "looking": ("No running machine has room yet. Waiting for one…", "no machine had room, and none was started"),
+    "starting": ("Starting a machine for you. This usually takes a few minutes.", "the new machine did not come up"),
+    "driver": (
+        "The machine is up. Waiting for its GPU driver…",
+        "the machine came up but never offered its GPU; its driver or device plugin may be broken",
+    ),
+    "full": (
+        "All machines of this kind are in use. Your server starts when someone stops theirs.",
+        "all machines of this kind were in use",
+    ),
+    "sold-out": (
+        "The cloud has no such machine free, or the quota is spent. It keeps trying; another profile may start sooner.",
+        "the cloud had no such machine free, or the quota is spent",
+    ),
+    "quota": (
+        "The cloud account's quota for such machines is spent. Another profile may start sooner.",
+        "the cloud account's quota is spent",
+    ),
+    "zone": (
+        "Your home volume is in another zone than these machines, so it cannot be attached to them.",
+        "your home volume is in another zone than these machines",
+    ),
+    "no-fit": (
+        "The cluster can start no machine that fits this server. Still waiting, in case one comes free.",
+        "the cluster can start no machine that fits this server",
+    ),
+    "placed": ("Found a machine.", "the server had a machine, but did not start on it"),
+    "volume": ("Still attaching your storage…", "your storage could not be attached"),
+    "pulling": (
+        "Downloading the software image. A GPU image can take several minutes.",
+        "the software image was still downloading",
+    ),
+    "no-image": (
+        "The software image cannot be downloaded. It keeps trying.",
+        "the software image could not be downloaded",
+    ),
+    "no-device": ("The machine could not hand over the GPU.", "the machine could not hand over the GPU"),
+    "launching": ("Starting Jupyter…", "Jupyter did not become ready"),
+}
+_BY_REASON = {
+    "TriggeredScaleUp": "starting",
+    "Nominated": "starting",
+    "Scheduled": "placed",
+    "FailedAttachVolume": "volume",
+    "FailedMount": "volume",
+    "Pulling": "pulling",
+    "Pulled": "launching",
+    "Created": "launching",
+    "Started": "launching",
+    "UnexpectedAdmissionError": "no-device",
+}
+_ZONE = "volume node affinity conflict|PersistentVolume's node affinity|no available volume zone"
+# An autoscaler's message covers every group, so the first of these that it holds is the likeliest cause.
+_AUTOSCALER_SAYS = (
+    ("quota", "GCE quota exceeded|VcpuLimitExceeded"),
+    ("sold-out", "in backoff after failed scale-up|out of resources|required offering"),
+    (
+        "full",
+        "max node group size|max total nodes|max cluster .* limit|exceeded "
+        "quota|exceed limits for nodepool|limits have been exhausted",
+    ),
+    ("zone", _ZONE),
+    ("", "not ready for scale-up|filtered out all available instance types"),
+    (
+        "no-fit",
+        "Insufficient|didn't match|untolerated taint|incompatible "
+        "requirements|did not tolerate|known values|no instance type",
+    ),
+)
+_NOMINATIONS_THAT_FAILED = 3
+
+
+class Wait:
+    """The story of one spawn."""
+
+    def __init__(self) -> None:
+        self.stage = "looking"
+        self._nodes: int | None = None  # in the cluster, before a machine was asked for
+        self._nominated: set[str] = set()
+
+    def _from_scheduler(self, message: str, nodes: int) -> str:
+        # `Insufficient nvidia.com/gpu` is as normal for a full old node as for a new one whose
+        # driver is loading. Only a rise in the number of nodes tells them apart.
+        if self.stage in ("starting", "sold-out") and nodes > (nodes if self._nodes is None else self._nodes):
+            return "driver" if re.search(r"Insufficient \S+/", message) else self.stage
+        if self.stage not in ("starting", "driver") or self._nodes is None:
+            self._nodes = nodes
+        return (
+            "zone"
+            if self.stage == "looking" and re.search(_ZONE, message) and "Insufficient" not in message
+            else self.stage
+        )
+
+    def _stage_after(self, reason: str, message: str) -> str | None:
+        if reason == "FailedScheduling" and (counted := re.match(r"0/(\d+) nodes|no nodes", message)):
+            return self._from_scheduler(message, int(counted[1] or 0))
+        if reason in ("NotTriggerScaleUp", "FailedScaleUp", "FailedScheduling"):
+            found = next((stage for stage, pattern in _AUTOSCALER_SAYS if re.search(pattern, message)), "")
+            # Once its machine is up, the group may well be at its maximum.
+            return self.stage if self.stage == "driver" and found in ("full", "no-fit") else found or self.stage
+        if reason == "Nominated":
+            self._nominated.add(message.partition(",")[0])
+            return (
+                "sold-out"
+                if len(self._nominated) >= _NOMINATIONS_THAT_FAILED
+                else "driver"
+                if self.stage == "driver"
+                else "starting"
+            )
+        if reason in ("Failed", "BackOff", "ErrImagePull") and re.search("(?i)pull", message):
+            return "no-image"
+        return _BY_REASON.get(reason)
+
+    def read(self, event: Mapping[str, Any]) -> str:
+        """What to tell the user after this event."""
+        self.stage = self._stage_after(event.get("reason") or "", event.get("message") or "") or self.stage
+        return STAGES[self.stage][0]
+
+    @property
+    def cause(self) -> str:
+        return STAGES[self.stage][1]

@@ -1,0 +1,52 @@
+"""A real Firefox, from conda-forge."""
+
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+from selenium import webdriver
+
+from tests.support.parts import conda_programs
+from tests.support.scheduling import eventually
+
+
+@contextmanager
+def firefox(javascript=True):
+    programs = conda_programs(
+        "firefox", "geckodriver", "gtk3", "nss", "alsa-lib", "dbus", "xorg-libxtst", "fonts-conda-forge"
+    )
+    options = webdriver.FirefoxOptions()
+    options.add_argument("-headless")
+    options.binary_location = str(programs / "FirefoxApp/firefox")
+    # Anything that is not for loopback goes to a closed port on it, so Firefox calls nobody.
+    proxy = {
+        f"network.proxy.{kind}{part}": value
+        for kind in ("http", "ssl")
+        for part, value in (("", "127.0.0.1"), ("_port", 9))
+    }
+    offline = {
+        "network.proxy.type": 1,
+        "network.proxy.failover_direct": False,
+        "network.proxy.allow_bypass": False,
+        "network.dns.disablePrefetch": True,
+        "network.trr.mode": 5,
+    }
+    for name, value in {**proxy, **offline, "javascript.enabled": javascript}.items():
+        options.set_preference(name, value)
+    env = {
+        "PATH": f"{programs}:/usr/bin:/bin",
+        "LD_LIBRARY_PATH": str(programs.parent / "lib"),
+        "FONTCONFIG_PATH": str(programs.parent / "etc/fonts"),
+    }
+    with TemporaryDirectory() as home:
+        service = webdriver.FirefoxService(str(programs / "geckodriver"), env={**env, "HOME": home})
+        with webdriver.Firefox(options, service) as driver:
+            driver.set_window_size(1000, 1100)
+            yield driver
+
+
+def log_in(driver, hub, name):
+    driver.get(f"{hub.url}/hub/logout")
+    driver.get(f"{hub.url}/hub/login?next=/hub/home")
+    driver.find_element("name", "username").send_keys(name)
+    driver.find_element("name", "password").send_keys(hub.password + "\n")
+    eventually(lambda: "/hub/home" in driver.current_url.partition("?")[0])
