@@ -1,6 +1,7 @@
 import io
 import json
 import sys
+from contextlib import ExitStack
 from itertools import count
 from typing import NamedTuple
 
@@ -9,9 +10,13 @@ from hypothesis import HealthCheck, settings
 
 from gpu_profiles.cli import main
 from gpu_profiles.demo.control_plane import control_plane
+from gpu_profiles.demo.hub import hub
+from gpu_profiles.demo.kubelet import Kubelet, repeating
+from gpu_profiles.demo.nodes import node_manifest
 from gpu_profiles.demo.programs import CONTROL_PLANE
+from gpu_profiles.profiles.settings import read_settings
 from tests.support.parts import conda_programs
-from tests.support.scheduling import clear
+from tests.support.scheduling import add_nodes, clear
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -48,6 +53,34 @@ def namespace(plane):
     plane.add_namespace(name)
     yield name
     clear(plane.api, name)
+
+
+@pytest.fixture
+def nodes(plane, namespace):
+    """Adds one node for each of some declared groups."""
+    return lambda groups: add_nodes(
+        plane.api, [node_manifest(group) for group in read_settings({"node_groups": groups}).cluster.groups]
+    )
+
+
+@pytest.fixture
+def kubelet(plane, namespace, tmp_path):
+    stand_in = Kubelet(plane.api, namespace, tmp_path / "pods")
+    with repeating(stand_in.step, stand_in.stop):
+        yield stand_in
+
+
+@pytest.fixture
+def start_hub(plane, namespace, kubelet, tmp_path):
+    """Starts a real hub. Starting another replaces it, and keeps its database."""
+    with ExitStack() as stack:
+
+        def start(config=(), **options):
+            stack.close()
+            return stack.enter_context(hub(plane, namespace, tmp_path / "hub", dict(config), **options))
+
+        yield start
+    print((tmp_path / "hub/jupyterhub.log").read_text()[-6000:])
 
 
 class Done(NamedTuple):

@@ -51,7 +51,7 @@ def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     from gpu_profiles.demo.autoscaler import Autoscaler
     from gpu_profiles.demo.control_plane import control_plane
     from gpu_profiles.demo.hub import ADMIN, hub
-    from gpu_profiles.demo.kubelet import Kubelet, running
+    from gpu_profiles.demo.kubelet import Kubelet, repeating
     from gpu_profiles.demo.nodes import HOME_ZONE
 
     programs = fetch(say=complain)
@@ -62,7 +62,9 @@ def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     plane.let_hub_see_nodes()
     autoscaler = Autoscaler(plane.api, _NAMESPACE, scenario.cluster)
     autoscaler.start_minimum()
-    stack.enter_context(running(Kubelet(plane.api, _NAMESPACE, folder / "pods", HOME_ZONE), [autoscaler.step]))
+    kubelet = Kubelet(plane.api, _NAMESPACE, folder / "pods", HOME_ZONE)
+    stack.enter_context(repeating(kubelet.step, kubelet.stop))
+    stack.enter_context(repeating(autoscaler.step))
     complain("Starting JupyterHub")
     started = stack.enter_context(hub(plane, _NAMESPACE, folder / "hub", scenario.config, port=port))
     print(

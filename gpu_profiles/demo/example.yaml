@@ -5,9 +5,9 @@ singleuser:
       description: For everyday work.
       default: true
       kubespawner_override: {cpu_guarantee: 1, mem_guarantee: 2G, node_selector: {pool: cpu}}
-    - display_name: Four L4 GPUs
+    - display_name: Four A10G GPUs
       description: A written profile with a mistake in it.
-      kubespawner_override: {node_selector: {pool: class}, extra_resource_limits: {nvidia.com/gpu: 4}}
+      kubespawner_override: {node_selector: {pool: a10g}, extra_resource_limits: {nvidia.com/gpu: 4}}
 hub:
   config:
     JupyterHub: {spawner_class: gpu-profiles}

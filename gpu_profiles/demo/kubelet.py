@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -37,6 +37,7 @@ class Kubelet:
         self.api = api
         self.namespace = namespace
         self.folder = folder
+        folder.mkdir(exist_ok=True)
         self.servers: dict[str, Process] = {}  # by the pod's uid
         self._addresses = (f"127.1.{number // 250 % 250}.{number % 250 + 1}" for number in count())
 
@@ -125,24 +126,22 @@ class Kubelet:
 
 
 @contextmanager
-def running(kubelet: Kubelet, others: Sequence[Callable[[], None]] = ()) -> Iterator[Kubelet]:
-    """Keep a kubelet, and any other stand-ins, stepping in the background."""
+def repeating(step: Callable[[], None], finish: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Keep a stand-in stepping in the background."""
     done = threading.Event()
 
     def loop() -> None:
         try:
             while not done.wait(0.1):
-                for step in (kubelet.step, *others):
-                    with suppress(OSError):  # an object went away meanwhile; the next round sees that
-                        step()
+                with suppress(OSError):  # an object went away meanwhile; the next round sees that
+                    step()
         finally:
-            kubelet.stop()
+            finish()
 
-    kubelet.folder.mkdir(exist_ok=True)
-    thread = threading.Thread(target=loop, name="kubelet")
+    thread = threading.Thread(target=loop)
     thread.start()
     try:
-        yield kubelet
+        yield
     finally:
         done.set()
         thread.join()

@@ -15,6 +15,7 @@ from gpu_profiles.lint.fixes import edited
 from gpu_profiles.located import Path, dig, mapping, plain
 from gpu_profiles.profiles.additions import DOCTOR_KEY, DOCTOR_PATH
 from gpu_profiles.readers.hub import NEBARI, NODES, Hub
+from gpu_profiles.readers.nebari.releases import GPU_IMAGE, release_of
 from gpu_profiles.readers.recognise import load
 from gpu_profiles.readers.remarks import Edit
 from gpu_profiles.readers.source import Source
@@ -93,11 +94,21 @@ def _doctor_archive() -> str:
     return b64encode(_zip(_DOCTOR, ZIP_DEFLATED, [("__main__.py", _DOCTOR_MAIN)], b"#!/usr/bin/env python3\n")).decode()
 
 
+def _with_nebari_image(hub: Hub, own: Any) -> Any:
+    """Nebari's ordinary image has no CUDA. A choice of the operator's stays, but Nebari's own follows its release."""
+    images = dig(own, "images")
+    if own is False or (images and not (len(images) == 1 and str(images[0]).startswith(f"{GPU_IMAGE}:"))):
+        return own
+    return {**mapping(own), "images": [release_of(hub.place.value).gpu_image]}
+
+
 def bundle_values(hub: Hub | None, with_doctor: bool, notices: list[str]) -> dict[str, Any]:
     """z2jh values. They hold the hub's node groups, unless its own values are where those come from."""
     values: dict[str, Any] = {"hub": {}}
     if hub and hub.cluster.groups and not (hub.settings and hub.settings.cluster is hub.cluster):
         options = options_for(hub, notices)
+        if hub.platform == NEBARI:
+            options["gpu_profile"] = _with_nebari_image(hub, options.get("gpu_profile"))
         # A copy can fall behind its source, so it never refuses a pod for going elsewhere.
         values["hub"]["config"] = {
             "GPUSpawner": options if hub.platform == NODES else {k: v for k, v in options.items() if k != "complete"}
@@ -137,7 +148,9 @@ def _changes(values: Mapping[str, Any], present: Any) -> Iterator[tuple[Path, An
         if key == "node_groups":
             groups = _group_changes(value, mapping(dig(present, *section, key)))
             yield from (((*section, key, *path), each) for path, each in groups)
-        elif dig(present, *section, key) is None:
+        elif key == "gpu_profile" and isinstance(value, dict):
+            yield from (((*section, key, name), each) for name, each in value.items())
+        else:
             yield (*section, key), value
     for path in (
         ("hub", "extraConfig", SNIPPET_KEY),

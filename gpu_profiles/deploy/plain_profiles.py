@@ -19,7 +19,6 @@ from gpu_profiles.readers.nebari import releases, rendering
 from gpu_profiles.readers.nebari.hub import default_tolerations
 from gpu_profiles.readers.overrides import OVERRIDE, Layer
 
-_NEBARI_GPU_IMAGE = "quay.io/nebari/nebari-jupyterlab-gpu"
 _WHEN_NOT_KNOWN = {
     "cpu_limit": 1,
     "cpu_guarantee": 1,
@@ -102,7 +101,7 @@ class PlainProfiles:
         if "image" not in override and any(
             vendor_of(name) is NVIDIA for name in override.get("extra_resource_limits", ())
         ):
-            override = {"image": f"{_NEBARI_GPU_IMAGE}:{self.release}", **override}
+            override = {"image": self.release.gpu_image, **override}
         if self.release.number < releases.FRACTIONAL_CPUS:
             override.update({key: max(1, int(override[key])) for key in ("cpu_limit", "cpu_guarantee")})
         if self.release.number < releases.KUBESPAWNER_6:  # where a map replaces the hub's, so a null removes nothing

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, Template
 from markupsafe import Markup
 
+from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.placement import CERTAIN
-from gpu_profiles.cluster.quantities import cpus
+from gpu_profiles.cluster.quantities import describe
 from gpu_profiles.hub.availability import FULL, NEW_MACHINE, READY, UNKNOWN, Availability
 from gpu_profiles.hub.deployment import objection
 from gpu_profiles.located import mapping
-from gpu_profiles.phrases import counted
 from gpu_profiles.profiles import naming
 from gpu_profiles.profiles.generate import Profile, group_of
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
@@ -63,33 +63,41 @@ def _status(prediction: Prediction | None, viewer: Viewer) -> Status:
     state, servers, is_exact = viewer.availability(prediction)
     texts = {
         READY: f"Ready now ({servers} free)" if is_exact else f"Likely ready now (up to {servers} free)",
-        NEW_MACHINE: f"{'Starts' if is_exact else 'Likely starts'} a new machine (takes minutes)",
+        NEW_MACHINE: f"{'Starts' if is_exact else 'Likely starts'} a new machine (minutes)",
         FULL: "All in use",
         UNKNOWN: "Availability unknown",
     }
     return Status(state, texts[state])
 
 
-def _facts(prediction: Prediction | None, *, with_size: bool) -> list[str]:
-    if prediction is None:
-        return []
-    demand, groups = prediction.demand, [fit.group for fit in prediction.placement.landings] or list(prediction.pinned)
-    accelerators = [each for group in groups for each in naming.accelerators_of(group)] if demand.devices else []
+def _groups(prediction: Prediction) -> list[NodeGroup]:
+    return [fit.group for fit in prediction.placement.landings] or list(prediction.pinned)
+
+
+def _hardware_facts(prediction: Prediction | None, name: str) -> list[str]:
+    """What a server runs on, less what its name already says."""
+    groups = _groups(prediction) if prediction else []
+    accelerators = [each for group in groups for each in naming.accelerators_of(group)]
     facts = []
-    if accelerators and len({each.vendor for each in accelerators}) == 1:
-        memory = naming.device_memory(accelerators)
-        facts += [naming.model_name(accelerators), f"{memory} accelerator memory" if memory else ""]
+    if prediction and prediction.demand.devices and len({each.vendor for each in accelerators}) == 1:
+        model, memory = naming.model_name(accelerators), naming.device_memory(accelerators)
+        facts += [model if model not in name else "", f"{memory} accelerator memory" if memory not in name else ""]
         shared = {bool(group.sharing) for group in groups}
         facts.append("" if len(shared) > 1 else "Shared GPU" if shared.pop() else "Not shared")
-    if with_size:
-        facts += [
-            naming.devices_text(groups[0], *each) if accelerators else counted(each[1], "GPU")
-            for each in demand.devices.items()
-        ]
-        facts.append(counted(cpus(demand.requests["cpu"]), "CPU") if "cpu" in demand.requests else "")
-        facts.append(naming.ram_text(demand.requests["memory"]) if "memory" in demand.requests else "")
     facts.append("Spot machine" if groups and all(group.spot for group in groups) else "")
     return list(filter(None, facts))
+
+
+def _size_facts(prediction: Prediction | None) -> list[str]:
+    if prediction is None:
+        return []
+    groups, requests = _groups(prediction), prediction.demand.requests
+    facts = [
+        naming.devices_text(groups[0], *each) if groups else describe(*each)
+        for each in prediction.demand.devices.items()
+    ]
+    facts += [describe("cpu", requests["cpu"])] if "cpu" in requests else []
+    return facts + ([naming.ram_text(requests["memory"])] if "memory" in requests else [])
 
 
 def _override(entry: Any) -> Mapping[str, Any]:
@@ -102,69 +110,75 @@ def _preselected(option: Mapping[str, Any], saved: Any) -> Any:
     return saved if isinstance(saved, str) and saved in choices else next(marked, next(iter(choices), None))
 
 
-def _card(profile: Profile, viewer: Viewer) -> dict[str, Any]:
-    saved = viewer.saved if viewer.saved.get("profile") == profile["slug"] else {}
-    options = mapping(profile.get("profile_options"))
-    picked = {key: _preselected(option, saved.get(key)) for key, option in options.items()}
+class _Card:
+    """One profile, as the template shows it."""
 
-    def predict(**others: Any) -> Prediction | None:
-        chosen = {**picked, **others}
-        return viewer.predict(
-            _override(profile), *(_override(mapping(options[key].get("choices")).get(chosen[key])) for key in options)
-        )
+    def __init__(self, profile: Profile, viewer: Viewer) -> None:
+        self._profile, self._viewer = profile, viewer
+        self._saved = viewer.saved if viewer.saved.get("profile") == profile["slug"] else {}
+        self._options = mapping(profile.get("profile_options"))
+        self._picked = {key: _preselected(option, self._saved.get(key)) for key, option in self._options.items()}
+        self._sizing = [key for key, option in self._options.items() if _changes_size(option)]
+        self.slug, self.name = profile["slug"], profile["display_name"]
+        self.description = Markup(profile.get("description") or "")  # HTML, as in KubeSpawner's own form
+        self.preference = (not self._saved, not profile.get("default"))
+        self.options = [self._option(key, option) for key, option in self._options.items()]
+        statuses = [choice["status"] for option in self.options for choice in option["choices"] if choice["status"]]
+        usual = self._predict()
+        self.status = min(statuses or [_status(usual, viewer)], key=lambda status: _BEST_FIRST.index(status.state))
+        # Where written choices decide the hardware, each of them says what it is.
+        self.facts = _hardware_facts(usual, str(self.name)) if group_of(profile) or not statuses else []
+        self.size_facts, self.has_sizes = _size_facts(usual), bool(statuses)
 
-    shown = []
-    for key, option in options.items():
-        choices = mapping(option.get("choices"))
-        is_size = any(not _override(choice).keys().isdisjoint(PLACEMENT_TRAITS) for choice in choices.values())
-        predictions = {name: predict(**{key: name}) for name in choices} if is_size else {}
-        statuses = {name: _status(prediction, viewer) for name, prediction in predictions.items()}
-        usable = [name for name in statuses if statuses[name].state != OFF]
-        if usable and picked[key] not in usable:
-            picked[key] = usable[0]
-        unlisted = mapping(option.get("unlisted_choice"))
-        shown.append(
-            {
-                "key": key,
-                "name": option.get("display_name", key),
-                "choices": [
-                    {
-                        "key": name,
-                        "name": choice.get("display_name", name),
-                        "picked": name == picked[key],
-                        "status": statuses.get(name),
-                        # A generated size is named after these.
-                        "facts": [] if group_of(profile) else _facts(predictions.get(name), with_size=True),
-                    }
-                    for name, choice in choices.items()
-                ],
-                "is_size": is_size,
-                "unlisted": unlisted.get("enabled")
-                and {**unlisted, "typed": saved.get(f"{key}--unlisted-choice") or ""},
-            }
+    def _predict(self, **others: Any) -> Prediction | None:
+        chosen = {**self._picked, **others}
+        choices = (mapping(option.get("choices")).get(chosen[key]) for key, option in self._options.items())
+        return self._viewer.predict(_override(self._profile), *map(_override, choices))
+
+    def _choice(self, option: str, key: str, choice: Mapping[str, Any]) -> dict[str, Any]:
+        shown = {"key": key, "name": choice.get("display_name", key), "status": None, "facts": []}
+        if option not in self._sizing:
+            return shown
+        prediction = self._predict(**{option: key})
+        status = _status(prediction, self._viewer)
+        if status.state == OFF and (len(self._sizing) > 1 or _unlisted(self._options[option])):
+            status = status._replace(state=UNKNOWN, text=f"{status.text}, as combined now")
+        # A generated size is named after its facts.
+        facts = (
+            []
+            if group_of(self._profile)
+            else [*_hardware_facts(prediction, str(shown["name"])), *_size_facts(prediction)]
         )
-    sizes = [choice for option in shown if option["is_size"] for choice in option["choices"]]
-    # With several options, another combination may start although none of these does.
-    open_ended = sum(option["is_size"] for option in shown) > 1 or any(
-        option["unlisted"] and option["is_size"] for option in shown
+        return {**shown, "status": status, "facts": facts}
+
+    def _option(self, key: str, option: Mapping[str, Any]) -> dict[str, Any]:
+        choices = [self._choice(key, *each) for each in mapping(option.get("choices")).items()]
+        usable = [choice["key"] for choice in choices if not choice["status"] or choice["status"].state != OFF]
+        if usable and self._picked[key] not in usable:
+            self._picked[key] = usable[0]
+        return {
+            "key": key,
+            "name": option.get("display_name", key),
+            "choices": choices,
+            "picked": self._picked[key],
+            "is_size": key in self._sizing,
+            "unlisted": _unlisted(option),
+            "typed": self._saved.get(f"{key}--unlisted-choice") or "",
+        }
+
+
+def _changes_size(option: Mapping[str, Any]) -> bool:
+    return any(
+        not _override(choice).keys().isdisjoint(PLACEMENT_TRAITS) for choice in mapping(option.get("choices")).values()
     )
-    for choice in sizes if open_ended else ():
-        choice["status"] = (
-            choice["status"]._replace(state=UNKNOWN) if choice["status"].state == OFF else choice["status"]
-        )
-    statuses_shown = [choice["status"] for choice in sizes] or [_status(predict(), viewer)]
-    return {
-        "slug": profile["slug"],
-        "name": profile["display_name"],
-        "description": Markup(profile.get("description") or ""),  # HTML, as in KubeSpawner's own form
-        "facts": _facts(predict(), with_size=not sizes) if group_of(profile) or not sizes else [],
-        "status": min(statuses_shown, key=lambda status: _BEST_FIRST.index(status.state)),
-        "options": shown,
-        "preference": (not saved, not profile.get("default")),
-    }
+
+
+def _unlisted(option: Mapping[str, Any]) -> Mapping[str, Any]:
+    unlisted = mapping(option.get("unlisted_choice"))
+    return unlisted if unlisted.get("enabled") else {}
 
 
 def render_form(profiles: Sequence[Profile], viewer: Viewer) -> str:
-    cards = [_card(profile, viewer) for profile in profiles]
-    usable = [card for card in cards if card["status"].state != OFF]
-    return _template().render(cards=cards, picked=min(usable, key=lambda card: card["preference"], default=None))
+    cards = [_Card(profile, viewer) for profile in profiles]
+    usable = [card for card in cards if card.status.state != OFF]
+    return _template().render(cards=cards, picked=min(usable, key=lambda card: card.preference, default=None))

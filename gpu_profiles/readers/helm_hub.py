@@ -107,6 +107,8 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
         place = place_of(values, "singleuser") or platform.place
         profiles = [Profile("default server", {}, place, Layer({}, {}), kind="default server", is_written=False)]
     own = mapping(dig(values, "hub", "config", "GPUSpawner"))
+    given = nodes.config if nodes else {}
+    groups = {"node_groups": given["node_groups"]} if "node_groups" in given else {}
     return Hub(
         platform.name,
         platform.place,
@@ -117,7 +119,7 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
         spawner,
         values,
         settings,
-        options={key: value for key, value in {**own, **(nodes or Nodes()).config}.items() if key in OPTIONS},
+        options={key: value for key, value in {**given, **own, **groups}.items() if key in OPTIONS},
         home=platform.home,
         has_home=platform.has_home,
         is_wrapped=platform.is_wrapped,

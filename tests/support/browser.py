@@ -48,5 +48,6 @@ def log_in(driver, hub, name):
     driver.get(f"{hub.url}/hub/logout")
     driver.get(f"{hub.url}/hub/login?next=/hub/home")
     driver.find_element("name", "username").send_keys(name)
-    driver.find_element("name", "password").send_keys(hub.password + "\n")
+    driver.find_element("name", "password").send_keys(hub.password)
+    driver.find_element("id", "login_submit").click()
     eventually(lambda: "/hub/home" in driver.current_url.partition("?")[0])

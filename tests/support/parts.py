@@ -40,6 +40,29 @@ def environment(name, *requirements, python=sys.executable):
     return folder / "bin/python"
 
 
+def packages(name, *requirements):
+    """A folder for `sys.path` that has these packages, without their dependencies."""
+    folder = cache_folder() / f"{name}-{crc32(repr((requirements, sys.version_info[:2])).encode()):08x}"
+    if not (folder / ".finished").exists():
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--upgrade",
+            "--target",
+            folder,
+            *requirements,
+        ]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            missing(f"could not install {name}: {done.stderr[-2000:]}")
+        (folder / ".finished").touch()
+    return folder
+
+
 def nebari_python():
     # Nebari pins its dependencies, and those install on few versions of Python.
     return environment("nebari", "nebari==2025.10.1", python=conda_programs("python=3.12") / "python")

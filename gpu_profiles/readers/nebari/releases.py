@@ -10,6 +10,7 @@ from gpu_profiles.located import Place, place_of
 
 Number = tuple[int, int, int]
 
+GPU_IMAGE = "quay.io/nebari/nebari-jupyterlab-gpu"
 STRICT_SCHEMA: Number = (2023, 7, 2)
 DEDICATED_LABEL: Number = (2024, 3, 1)
 FRACTIONAL_CPUS: Number = (2024, 5, 1)
@@ -26,6 +27,10 @@ class Release(NamedTuple):
 
     def __str__(self) -> str:
         return ".".join(map(str, self.number))
+
+    @property
+    def gpu_image(self) -> str:
+        return f"{GPU_IMAGE}:{self}"
 
     @property
     def may_be_fork(self) -> bool:

@@ -1,0 +1,69 @@
+import os
+import re
+import signal
+import subprocess
+import sys
+from itertools import takewhile
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import requests
+
+from gpu_profiles.demo.programs import CONTROL_PLANE
+from tests.support.parts import conda_programs
+from tests.support.visitors import Visitor
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("files", "profile", "stop"),
+    [([], "group-t4", signal.SIGINT), (["helm-values/nebari-config.yaml"], None, signal.SIGKILL)],
+    ids=["example", "own file"],
+)
+def test_it_serves_jupyterlab_on_loopback_and_leaves_nothing_behind(files, profile, stop, tmp_path):
+    conda_programs(*CONTROL_PLANE)
+    command = [sys.executable, "-m", "gpu_profiles", "demo", *files]
+    with psutil.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "TMPDIR": str(tmp_path)},
+    ) as demo:
+        try:
+            banner = "".join(takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+            assert "simulated" in banner
+            hub = SimpleNamespace(
+                url=re.search(r"http\S+", banner)[0], password=re.search(r"password (\S+)", banner)[1]
+            )
+            with pytest.raises(requests.HTTPError):
+                Visitor(SimpleNamespace(url=hub.url, password="wrong"), "ada")
+            ada = Visitor(hub, "ada")
+            assert "NVIDIA T4, 16 GB" in ada.get("/hub/spawn").text
+            if profile:
+                assert ada.spawn(profile=profile)["ready"]
+                assert "JupyterLab" in ada.get("/user/ada/lab").text
+            children = demo.children(recursive=True)
+            addresses = [
+                each.laddr.ip for child in children for each in child.net_connections() if each.status == "LISTEN"
+            ]
+            assert len(addresses) >= 4
+            assert all(address.startswith("127.") for address in addresses)
+        finally:
+            demo.send_signal(stop)
+    _, alive = psutil.wait_procs(children, timeout=20)
+    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert stop == signal.SIGKILL or (demo.returncode, os.listdir(tmp_path)) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("singleuser: {}", "supply them with --nodes"), ("node_groups: {a: 1}", "node_groups.a: must be a map")],
+)
+def test_a_file_without_usable_groups(cli, text, message, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    done = cli("demo", "-", stdin=text)
+    assert done.status == 2
+    assert message in done.err

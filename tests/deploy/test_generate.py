@@ -1,0 +1,200 @@
+import difflib
+from pathlib import Path
+
+import pytest
+from kubespawner import KubeSpawner
+from ruamel.yaml import YAML
+
+from gpu_profiles.demo.nodes import node_manifest
+from gpu_profiles.hub.pods import as_json
+from gpu_profiles.located import dig, merged
+from gpu_profiles.profiles.generate import slug_of
+from gpu_profiles.profiles.settings import read_settings
+from tests.support import nebari
+from tests.support.linting import loud, run_lint
+from tests.support.scheduling import add_nodes, clear, schedule
+from tests.support.spawners import HUB_TOLERATION, config_of, make_spawner, mounted, pod_of, variables
+
+CASES = Path(__file__).parents[1] / "data/cases"
+NODES = CASES / "z2jh/_nodes.yaml"
+NEBARI = (Path(__file__).parents[2] / "helm-values/nebari-config.yaml").read_text()
+MIXED = """\
+node_groups:
+  mps: {instance: g4dn.xlarge, labels: {pool: mps}, sharing: {mps: 2}, taints: ["nvidia.com/gpu:NoSchedule"]}
+  whole: {instance: [g5.xlarge, g6.xlarge], taints: ["nvidia.com/gpu:NoSchedule"]}
+"""
+load = YAML(typ="safe").load
+
+
+def write(text, name="config.yaml"):
+    Path(name).write_bytes(text.encode())
+    return name
+
+
+def generated(cli, *arguments):
+    done = cli("generate", *arguments)
+    assert done.status == 0, done.err
+    return done.out
+
+
+@pytest.mark.parametrize("nodes", [NODES.read_text(), MIXED], ids=["every kind", "with MPS"])
+@pytest.mark.parametrize("platform", ["z2jh", "pack", "nebari"])
+def test_the_output_lints_clean(cli, platform, nodes):
+    nodes += "  cpu-too: {instance: m5.2xlarge, labels: {pool: cpu-too}}\n"
+    result = run_lint(generated(cli, write(nodes), "--for", platform), nodes)
+    assert loud(result) == []
+    assert {outcome.verdict for _, outcome in result.outcomes} == {"starts"}
+
+
+@pytest.mark.parametrize("nodes", [NODES.read_text(), MIXED], ids=["every kind", "with MPS"])
+@pytest.mark.parametrize("platform", ["z2jh", "pack"])
+async def test_an_unmodified_kubespawner_makes_the_spawner_s_pods(cli, plane, namespace, platform, nodes):
+    values = load(generated(cli, write(nodes), "--for", platform))
+    values = values.get("jupyterhub", values)
+    profiles = dig(values, "singleuser", "profileList") or values["custom"]["profiles"]
+    c = config_of({"profile_list": profiles})
+    c.KubeSpawner.volumes += dig(values, "singleuser", "storage", "extraVolumes") or []
+    c.KubeSpawner.volume_mounts += dig(values, "singleuser", "storage", "extraVolumeMounts") or []
+    for code in (dig(values, "hub", "extraConfig") or {}).values():
+        exec(code, {"c": c})
+    groups = read_settings(load(nodes)).cluster.groups
+    for group in groups:
+        add_nodes(plane.api, [node_manifest(each) for each in groups])
+        plain, ours = make_spawner(c, KubeSpawner), make_spawner(config_of(**load(nodes)))
+        pod, expected = [await pod_of(spawner, profile=f"group-{group.name}") for spawner in (plain, ours)]
+        if plain.modify_pod_hook:
+            pod = as_json(await plain.modify_pod_hook(plain, await plain.get_pod_manifest()))
+        assert variables(pod) == variables(expected)
+        assert HUB_TOLERATION in pod["spec"]["tolerations"]
+        assert set(mounted(pod)) == set(mounted(expected)) or not group.has_accelerators
+        assert schedule(plane.api, namespace, "pod", pod["spec"]) == f"{group.name}-1"
+        clear(plane.api, namespace)
+
+
+@pytest.mark.slow
+async def test_nebari_accepts_renders_and_places_them(cli, plane, namespace):
+    images = write("gpu_profile: {images: [lab/torch:1, lab/tf:1]}\nnode_groups: {}", "more.yaml")
+    generated(cli, write(NEBARI), "--nodes", images, "--write")
+    (deployment,) = nebari.deployed(load(Path("config.yaml")))
+    slugs = [slug_of(profile) for profile in deployment["profiles"]]
+    assert len(set(slugs)) == 7
+    groups = run_lint(NEBARI).reports[0].hub.cluster.groups
+    add_nodes(plane.api, [node_manifest(group) for group in groups])
+    for slug in slugs[1:]:
+        pod = await pod_of(
+            make_spawner(nebari.hub_config(deployment), KubeSpawner, nebari.keycloak_user()), profile=slug
+        )
+        assert {"/home/ada", "/dev/shm"} <= set(mounted(pod))
+        assert schedule(plane.api, namespace, slug, pod["spec"]) == "t4-1"
+        plane.api.delete(f"namespaces/{namespace}/pods/{slug}")
+
+
+@pytest.mark.parametrize("version", ["2023.12.1", "2024.11.1", "2025.3.1", "2025.10.1"])
+def test_each_nebari_release_gets_its_image_and_lints_clean(cli, version):
+    generated(cli, write(NEBARI.replace("2025.10.1", version)), "--write")
+    text = Path("config.yaml").read_text()
+    assert text.count(f"nebari-jupyterlab-gpu:{version}") == 3
+    assert loud(run_lint(text)) == []
+
+
+FILES = {
+    "nebari": (NEBARI + "  # after the list\ntheme: {}", []),
+    "nebari without profiles": (NEBARI.partition("profiles:\n")[0], []),
+    "z2jh": ((CASES / "z2jh/clean.yaml").read_text().replace("\n", "\r\n"), ["--nodes", NODES]),
+    "z2jh without profiles": (
+        "proxy:\n    service: {type: ClusterIP}\nsingleuser:\n    profileList: []  # none yet\n",
+        ["--nodes", NODES],
+    ),
+    "wrapped": (
+        "jupyterhub:\n  singleuser:\n    profileList:\n    - {display_name: "
+        "A, kubespawner_override: {node_selector: {pool: cpu}}}\n",
+        ["--nodes", NODES],
+    ),
+}
+
+
+@pytest.mark.parametrize(("before", "more"), FILES.values(), ids=FILES)
+def test_writing_only_adds_lines_and_a_second_run_changes_nothing(cli, before, more):
+    assert cli("generate", write(before), "--check", *more).status == 1
+    generated(cli, "config.yaml", "--write", *more)
+    after = Path("config.yaml").read_bytes().decode()
+    changes = difflib.SequenceMatcher(
+        None, before.replace(" []", "").splitlines(True), after.splitlines(True), autojunk=False
+    ).get_opcodes()
+    assert {kind for kind, *_ in changes} == {"equal", "insert"}
+    assert loud(run_lint(after, NODES.read_text() if more else None)) == []
+    assert load(after) == merged(load(before), load(generated(cli, write(before, "old.yaml"), *more)))
+    assert cli("generate", "config.yaml", "--check", *more).status == 0
+
+
+def test_a_second_run_updates_its_block_where_it_stands(cli):
+    generated(cli, write(NEBARI), "--write")
+    later = "    - {display_name: Later, description: x}\n"
+    write(Path("config.yaml").read_text().replace("      instance: g4dn.12xlarge", "      instance: g5.xlarge") + later)
+    generated(cli, "config.yaml", "--write")
+    assert [each["display_name"] for each in load(Path("config.yaml"))["profiles"]["jupyterlab"]] == [
+        "Small",
+        "NVIDIA A10G, 24 GB",
+        "Later",
+    ]
+
+
+def test_nebari_s_default_profiles_are_kept(cli):
+    profiles = load(generated(cli, write(NEBARI.partition("profiles:\n")[0])))["profiles"]["jupyterlab"]
+    assert [each["display_name"] for each in profiles[:3]] == [
+        "Small Instance",
+        "Medium Instance",
+        "NVIDIA T4, 16 GB: 1 GPU",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (NEBARI + "    # gpu-profiles: begin\n", "one `# gpu-profiles: end` line"),
+        (
+            NEBARI.partition("profiles:\n")[0] + "profiles: {jupyterlab: [{display_name: A}]}",
+            "write the list with dashes",
+        ),
+        (
+            NEBARI.replace("max_nodes: 4", "max_nodes: many"),
+            "config.yaml:18:7: node_groups.t4.max_nodes: must be a whole number",
+        ),
+        ("singleuser: {}", "supply them with --nodes"),
+        (MIXED, "give node groups with --nodes"),
+    ],
+    ids=["marker", "brackets", "bad group", "no groups", "node file"],
+)
+def test_a_file_that_cannot_be_written_is_left_alone(cli, text, message):
+    done = cli("generate", write(text), "--write")
+    assert (done.status, Path("config.yaml").read_text()) == (2, text)
+    assert message in done.err
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [
+        ("access: yaml\n      groups: [gpu]", {"access": "yaml", "groups": ["gpu"]}),
+        ("access: keycloak", None),
+        ("access: all", {}),
+    ],
+)
+def test_no_door_is_opened(cli, gate, expected):
+    text = (CASES / "nebari/clean.yaml").read_text().replace("A GPU server\n", f"A GPU server\n      {gate}\n")
+    profiles = load(generated(cli, write(text)))["profiles"]["jupyterlab"][2:]
+    assert [{key: each[key] for key in ("access", "groups") if key in each} for each in profiles] == (
+        [] if expected is None else [expected]
+    )
+
+
+def test_a_group_for_dask_workers_alone_gets_no_profile(cli):
+    worker = "  dask_worker:\n    G: {worker_extra_pod_config: {nodeSelector: {dedicated: t4}}}\n"
+    done = cli("generate", write(NEBARI + worker))
+    assert "NVIDIA" not in done.out
+    assert "t4 gets no profile" in done.err
+
+
+def test_a_restriction_that_plain_z2jh_cannot_enforce_leaves_the_profile_out(cli):
+    nodes = write("node_groups: {t4: {instance: g4dn.xlarge, profile: {allowed_groups: [gpu]}}}")
+    assert "NVIDIA" not in generated(cli, nodes)
+    assert load(generated(cli, nodes, "--for", "pack"))["jupyterhub"]["custom"]["profiles"][-1]["groups"] == ["gpu"]

@@ -1,0 +1,89 @@
+import pytest
+
+from gpu_profiles.demo.nodes import node_manifest
+from gpu_profiles.hub.availability import availability, devices_in_use_and_free
+from gpu_profiles.hub.census import Census
+from gpu_profiles.profiles.prediction import predict
+from gpu_profiles.profiles.settings import read_settings
+
+GPU = {"nodeSelector": {"pool": "t4"}, "containers": [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]}
+
+
+def pod(uid, node=None, count=1, own=True, **spec):
+    labels = {"component": "singleuser-server"} if own else {}
+    containers = [{"resources": {"limits": {"nvidia.com/gpu": str(count)}}}]
+    return {
+        "metadata": {"uid": uid, "labels": labels},
+        "spec": {**GPU, "containers": containers, "nodeName": node, **spec},
+    }
+
+
+def census_of(sees_nodes, pods=(), nodes=(), **limits):
+    cluster = read_settings(
+        {"node_groups": {"t4": {"instance": "g4dn.12xlarge", "labels": {"pool": "t4"}, **limits}}}
+    ).cluster
+    census = Census(cluster, sees_nodes)
+    for number, changes in enumerate(nodes, 1):
+        census.on_node({**node_manifest(cluster.groups[0], number), **changes}, False)
+    for each in pods:
+        census.on_pod(each, False)
+    return census
+
+
+def answer(census):
+    return availability(predict(GPU, census.cluster), census)[:2]
+
+
+@pytest.mark.parametrize(
+    ("pods", "nodes", "max_nodes", "expected"),
+    [
+        ([pod("a", "t4-1")], [{}], 1, ("ready", 3)),
+        ([pod("a", "t4-1", 4, own=False)], [{}], 1, ("full", 0)),
+        ([pod("a", "t4-1", 4, own=False, priority=-10)], [{}], 1, ("ready", 4)),
+        ([pod("a", "t4-1", 4)], [{}], 2, ("new-machine", 0)),
+        ([pod("a", "t4-1", 4), pod("b", count=4)], [{}], 2, ("full", 0)),
+        ([pod("a", "t4-1", 4)], [{}], None, ("unknown", 0)),
+        ([], [{"spec": {"unschedulable": True}}], 1, ("full", 0)),
+        ([], [{"spec": {"taints": [{"key": "draining", "effect": "NoSchedule"}]}}], 1, ("full", 0)),
+        ([], [{"status": {}}], 1, ("new-machine", 0)),
+    ],
+    ids=[
+        "free",
+        "another tenant",
+        "placeholder",
+        "can grow",
+        "queue takes the rest",
+        "no maximum",
+        "cordoned",
+        "tainted",
+        "still starting",
+    ],
+)
+def test_with_every_node_and_pod_in_view(pods, nodes, max_nodes, expected):
+    assert answer(census_of(True, pods, nodes, max_nodes=max_nodes)) == expected
+
+
+@pytest.mark.parametrize(
+    ("pods", "limits", "expected"),
+    [
+        ([], {"max_nodes": 1}, ("new-machine", 0)),
+        ([], {}, ("unknown", 0)),
+        ([], {"min_nodes": 2}, ("ready", 8)),
+        ([pod("a", "x", 3)], {"max_nodes": 1}, ("ready", 1)),
+        ([pod("a", "x", 4)], {"max_nodes": 1}, ("full", 0)),
+    ],
+)
+def test_with_only_the_hub_s_own_pods_in_view(pods, limits, expected):
+    census = census_of(False, pods, **limits)
+    assert answer(census) == expected
+    assert expected[0] == "unknown" or not availability(predict(GPU, census.cluster), census).is_exact
+
+
+@pytest.mark.parametrize("sees_nodes", [True, False])
+def test_counts_follow_a_pod_through_its_life(sees_nodes):
+    census = census_of(sees_nodes, [pod("a", count=2)], [{}] * sees_nodes, min_nodes=1)
+    figures = []
+    for change, gone in ((pod("a", "t4-1", 2), False), (pod("a", "t4-1", 2), False), (pod("a", "t4-1", 2), True)):
+        census.on_pod(change, gone)
+        figures.append((*devices_in_use_and_free(census.cluster.groups[0], census), len(census.waiting["t4"])))
+    assert figures == [(2, 2, 0), (2, 2, 0), (0, 4, 0)]

@@ -1,0 +1,76 @@
+import re
+
+import pytest
+
+from tests.hub.test_access import RESTRICTED, WRITTEN
+from tests.hub.test_end_to_end import REASON, TOO_MANY
+from tests.support.spawners import GROUPS, config_of, make_spawner, user_named
+
+
+async def form_of(profiles=(), user=None, saved=(), **options):
+    spawner = make_spawner(config_of({"profile_list": list(profiles)}, **{"node_groups": GROUPS, **options}), user=user)
+    spawner.user_options = dict(saved)
+    return (await spawner.get_options_form()).partition("</style>")[2]
+
+
+def inputs(form, state):
+    return re.findall(rf'value="([^"]*)"\s+{state}', form)
+
+
+async def test_a_profile_says_what_it_gives():
+    groups = {
+        "g": {"instance": "g6.2xlarge", "spot": True, "sharing": {"mps": 2}, "profile": {"display_name": "Class"}}
+    }
+    form = await form_of(node_groups=groups)
+    for fact in (
+        "NVIDIA L4",
+        "24 GB accelerator memory",
+        "Shared GPU",
+        "Spot machine",
+        "3.8 CPUs",
+        "14 GiB RAM",
+        "Availability unknown",
+    ):
+        assert f">{fact}<" in form
+
+
+async def test_names_stay_text_and_overrides_stay_away():
+    secret = {"environment": {"TOKEN": "hunter2"}}
+    option = {"display_name": "<i>", "choices": {'"><i>': {"display_name": "<i>", "kubespawner_override": secret}}}
+    profile = {
+        "display_name": "<i>",
+        "slug": '"><i>',
+        "description": "<b>HTML</b>",
+        "kubespawner_override": secret,
+        "profile_options": {"a": option},
+    }
+    form = await form_of([profile], node_groups={"<i>": {"instance": "g5.xlarge", "profile": {"description": "<i>"}}})
+    assert not re.search("<i>|hunter2|<script|https?:", form)
+    assert "<b>HTML</b>" in form
+
+
+@pytest.mark.parametrize("admin", [False, True])
+async def test_an_impossible_profile_is_disabled_and_admins_see_why(admin):
+    form = await form_of([{**TOO_MANY, "default": True}, {"display_name": "Small"}], user_named(admin=admin))
+    assert (inputs(form, "disabled"), inputs(form, "checked")[0]) == (["too-many"], "small")
+    assert ("Cannot start: larger than any machine here" in form, REASON in form) == (True, admin)
+
+
+async def test_the_last_choice_is_preselected_while_it_is_allowed():
+    saved = {"profile": "group-t4x4", "size": "2x"}
+    form = await form_of(WRITTEN, user_named(groups=["research"]), saved, node_groups=RESTRICTED)
+    assert inputs(form, "checked")[-2:] == ["group-t4x4", "2x"]
+    form = await form_of(WRITTEN, saved=saved, node_groups=RESTRICTED)
+    assert inputs(form, "checked")[:2] == ["sized", "small"]
+    assert not re.search("t4x4|Staff|Large", form)
+
+
+async def test_a_typed_choice_is_offered_and_remembered():
+    form = await form_of(WRITTEN, saved={"profile": "sized", "size--unlisted-choice": '"t4'})
+    assert re.search(r'name="profile-option-sized--size--unlisted-choice"[^>]*value="&#34;t4"', form)
+
+
+async def test_the_deployment_s_own_template_wins():
+    template = "{% for profile in profile_list %}{{ profile.slug }} {% endfor %}"
+    spawner = make_spawner(config_of({"profile_form_template": template}, node_groups=RESTRICTED))
+    assert await spawner.get_options_form() == "default group-t4 "
