@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_profiles.cluster import labels as cloud
 from gpu_profiles.cluster.fields import Field, Invalid
-from gpu_profiles.cluster.groups import Cluster, NodeGroup
+from gpu_profiles.cluster.groups import Cluster, Defect, NodeGroup
 from gpu_profiles.cluster.machines import instance_names, read_daemonsets, read_node_type, read_sharing
 from gpu_profiles.cluster.names import LABEL_VALUE_RULE, is_label_value, is_qualified_name
 from gpu_profiles.cluster.taints import EFFECTS, Taint
@@ -19,6 +19,7 @@ CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
 GROUP_KEYS = (
     *("instance", "machine", "accelerator", "guest_accelerators", "allocatable", "daemonsets", "sharing", "efa"),
     *("min_nodes", "max_nodes", "labels", "implied_labels", "taints", "spot", "picks_machine"),
+    *("allocatable_by_instance", "possible_labels", "zones", "provisioner", "unknown"),
     *("profile", "driver_capabilities", "runtime_class"),
 )
 _EFFECT_SPELLINGS = {effect.lower(): effect for effect in EFFECTS}
@@ -54,7 +55,8 @@ def read_group(
     """One node group. Raises Invalid."""
     declaration = field.mapping(GROUP_KEYS)
     names = instance_names(field["instance"])
-    if not (names or field["machine"] or field["allocatable"] or field["labels"]):
+    unknown = [item.choice(GROUP_KEYS) for item in field["unknown"].items()]
+    if not (names or field["machine"] or field["allocatable"] or field["labels"] or "instance" in unknown):
         raise field.invalid("needs `instance`, or `machine` or `allocatable` for hardware of your own")
     if provider is None:
         provider = next((found.provider for found in map(find_instance, names) if found), "other")
@@ -65,8 +67,21 @@ def read_group(
     )
     allowance = read_daemonsets(field["daemonsets"], read_daemonsets(daemonsets, DAEMONSETS[provider]))
     node_labels = {**cloud.spot_labels(provider, spot), **_read_labels(field["implied_labels"]), **labels}
-    types: list[str | None] = [*names] or [None]
-    nodes = [read_node_type(field, each, provider, sharing, allowance, node_labels) for each in types]
+    possible = {key: [v.scalar_text() for v in values.items()] for key, values in field["possible_labels"].entries()}
+    if zones := sorted({item.text() for item in field["zones"].items()}):
+        possible[cloud.ZONE] = zones
+    if len(zones) == 1:
+        node_labels.setdefault(cloud.ZONE, zones[0])
+    field["allocatable_by_instance"].mapping(names)
+    picks_machine = field["picks_machine"].flag()
+    # A provisioner may pick a type beyond those that are known.
+    types = [*names, None] if not names or (picks_machine and "instance" in unknown) else [*names]
+    nodes = [
+        read_node_type(field, each, provider, sharing, allowance, node_labels, unknown)._replace(
+            possible_labels=possible
+        )
+        for each in types
+    ]
 
     taints = [read_taint(item) for item in field["taints"].items()]
     automatic = cloud.automatic_taints(provider, any(node.accelerator for node in nodes), spot)
@@ -76,6 +91,7 @@ def read_group(
     max_nodes = field["max_nodes"].whole() if field["max_nodes"] else None
     if max_nodes is not None and max_nodes < min_nodes:
         raise field["max_nodes"].invalid(f"is {max_nodes}, below min_nodes ({min_nodes})")
+    doubt = Defect("not-checked", f"the taints of {name} are not known", "", place, certain=False, whole_node=True)
     return NodeGroup(
         name,
         provider,
@@ -88,7 +104,9 @@ def read_group(
         sharing,
         declaration,
         place,
-        picks_machine=field["picks_machine"].flag(),
+        picks_machine,
+        [doubt] if "taints" in unknown else [],
+        zones,
     )
 
 

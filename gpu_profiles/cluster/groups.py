@@ -39,6 +39,7 @@ class NodeType(NamedTuple):
     unlisted_labels: tuple[str, ...]  # prefixes of further labels that it may have
     offers: Mapping[str, Offer]
     devices_known: bool  # whether `offers` lists every accelerator that it has
+    possible_labels: Mapping[str, Sequence[str]] = {}  # it has one of these values; any, if none is listed
 
     @property
     def devices(self) -> dict[str, int]:
@@ -71,6 +72,7 @@ class NodeGroup(NamedTuple):
     place: Place | None
     picks_machine: bool = False  # the provisioner picks a type that fits the pod, as Karpenter does
     defects: Sequence[Defect] = ()
+    zones: Sequence[str] = ()  # none if they are not known
 
     @property
     def has_accelerators(self) -> bool:
@@ -121,7 +123,8 @@ class Cluster:
                 if value is not None:
                     self._by_label.setdefault((key, value), []).append(group)
             for node in group.node_types:
-                self._unlisted += tuple(p for p in node.unlisted_labels if p not in self._unlisted)
+                unsure = (*node.unlisted_labels, *node.possible_labels)
+                self._unlisted += tuple(p for p in unsure if p not in self._unlisted)
 
     def shortlist(self, selector: Mapping[str, str]) -> Sequence[NodeGroup]:
         """Every group that a selector can match, and as few others as an index can tell."""

@@ -12,6 +12,8 @@ ZONE = "topology.kubernetes.io/zone"
 GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
 EKS_GROUP = "eks.amazonaws.com/nodegroup"
 GKE_POOL = "cloud.google.com/gke-nodepool"
+KARPENTER_POOLS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
+ARCH = "kubernetes.io/arch"
 NODE_PURPOSE = "hub.jupyter.org/node-purpose"
 
 # Prefixes of labels that a node may carry although no file says so.
@@ -29,6 +31,13 @@ _BY_PROVISIONER = {
     "gcp": ("cloud.google.com/", "iam.gke.io/"),
     "azure": ("kubernetes.azure.com/", "agentpool", "karpenter.sh/", "karpenter.azure.com/"),
     "other": ("node-role.kubernetes.io/",),
+}
+# On AWS, knowing who makes the nodes rules out the others' labels.
+PROVISIONERS = {
+    "eks-managed": ("eks.amazonaws.com/", "alpha.eksctl.io/"),
+    "self-managed": ("alpha.eksctl.io/",),
+    "karpenter": ("karpenter.sh/", "karpenter.k8s.aws/"),
+    "eks-auto-mode": ("karpenter.sh/", "eks.amazonaws.com/"),
 }
 # Labels that say nothing about which group a node belongs to.
 _COMMON = (
@@ -49,8 +58,18 @@ def is_common(label: str) -> bool:
     return label.startswith(_COMMON)
 
 
-def unlisted_prefixes(provider: str, may_have_devices: bool) -> tuple[str, ...]:
-    return _ON_ANY_NODE + _BY_PROVISIONER[provider] + (_ON_DEVICE_NODES if may_have_devices else ())
+def unlisted_prefixes(provider: str, may_have_devices: bool, provisioner: str = "") -> tuple[str, ...]:
+    own = PROVISIONERS.get(provisioner, _BY_PROVISIONER[provider])
+    return _ON_ANY_NODE + own + (_ON_DEVICE_NODES if may_have_devices else ())
+
+
+def provisioner_labels(provisioner: str, instance: Instance | None, names_pool: bool) -> dict[str, str | None]:
+    if provisioner not in ("karpenter", "eks-auto-mode"):
+        return {}
+    from gpu_profiles.cluster.karpenter import instance_labels
+
+    absent = dict.fromkeys((EKS_GROUP, *(KARPENTER_POOLS if names_pool else ())))
+    return {**absent, **(instance_labels(instance, provisioner) if instance else {})}
 
 
 def automatic_labels(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gpu_profiles.cluster import labels as cloud
 from gpu_profiles.cluster.fields import Field
@@ -16,6 +16,7 @@ from gpu_profiles.hardware.sharing import Sharing, check_sharing, device_resourc
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
 
 _MODES = ("time_slicing", "mps", "mig")
+_DEVICE_KEYS = ("accelerator", "guest_accelerators", "sharing")
 
 
 def instance_names(field: Field) -> list[str]:
@@ -143,14 +144,18 @@ def read_node_type(
     sharing: Sharing | None,
     daemonsets: Allowance,
     labels: Mapping[str, str | None],
+    unknown: Collection[str] = (),
 ) -> NodeType:
     instance = _instance(group, name, provider)
-    declared = {resource: field.quantity(resource) for resource, field in group["allocatable"].entries()}
+    figures = (*group["allocatable"].entries(), *group["allocatable_by_instance"][name or ""].entries())
+    declared = {resource: field.quantity(resource) for resource, field in figures}
     declares_devices = any(map(vendor_of, declared))
     accelerator = _counted_from(declared, _accelerator(group, instance, provider), sharing)
     if accelerator and not accelerator.count:
         raise group["accelerator"]["count"].invalid("is missing; say how many devices each node has")
     devices_known = bool(instance or accelerator or declares_devices or {"cpu", "memory"} <= set(declared))
+    hidden = not declares_devices and any(key in unknown and not group[key] for key in _DEVICE_KEYS)
+    devices_known = devices_known and not hidden
     if sharing and accelerator:
         try:
             check_sharing(accelerator, sharing)
@@ -168,17 +173,21 @@ def read_node_type(
             offers["pods"] = Offer.exactly(instance.max_pods, min(DAEMONSET_PODS, instance.max_pods - 1))
     if group["efa"].flag() and instance:
         offers.update(_with_efa(group["efa"], instance, offers["memory"]))
-    if accelerator and not declares_devices:
+    if accelerator and not (declares_devices or hidden):
         offers.update({key: Offer.exactly(n) for key, n in device_resources(accelerator, sharing).items()})
     taken = {"cpu": daemonsets.millicores, "memory": daemonsets.memory_mib * MIB, "pods": DAEMONSET_PODS}
     offers.update({key: Offer.exactly(number, taken.get(key, 0)) for key, number in declared.items()})
 
+    provisioner = group["provisioner"].choice(cloud.PROVISIONERS) if group["provisioner"] else ""
+    automatic = cloud.automatic_labels(provider, name, instance, accelerator, sharing)
+    automatic.update(cloud.provisioner_labels(provisioner, instance, any(map(labels.get, cloud.KARPENTER_POOLS))))
+    unlisted = cloud.unlisted_prefixes(provider, bool(accelerator) or not devices_known, provisioner)
     return NodeType(
         instance.name if instance and name else name,
         instance,
         accelerator,
-        {**cloud.automatic_labels(provider, name, instance, accelerator, sharing), **labels},
-        cloud.unlisted_prefixes(provider, may_have_devices=bool(accelerator) or not devices_known),
+        {**automatic, **labels},
+        ("",) if "labels" in unknown or "implied_labels" in unknown else unlisted,
         offers,
         devices_known,
     )

@@ -11,6 +11,9 @@ from gpu_profiles.cluster.labels import is_common
 
 def meets(node: NodeType, requirement: Requirement) -> bool | None:
     key = requirement.key
+    if key in node.possible_labels and key not in node.labels:
+        values = node.possible_labels[key]
+        return any(map(requirement.met_by, values)) if values else None
     if key not in node.labels and (key == NODE_NAME or key.startswith(node.unlisted_labels)):
         return None
     return requirement.met_by(node.labels.get(key))

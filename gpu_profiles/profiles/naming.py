@@ -10,19 +10,20 @@ from gpu_profiles.hardware.instance import Accelerator
 from gpu_profiles.hardware.sharing import MIG_PREFIX
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
 from gpu_profiles.phrases import counted, listed
-from gpu_profiles.profiles.sizes import Size
+from gpu_profiles.profiles.sizes import Size, sized_part
 
 _MODES = {"time_slicing": "time-sliced", "mps": "shared by MPS", "mig": "MIG slices"}
 
 
 def accelerators_of(group: NodeGroup) -> list[Accelerator]:
-    return [node.accelerator for node in group.node_types if node.accelerator]
+    return [node.accelerator for node in sized_part(group).node_types if node.accelerator]
 
 
 def model_name(accelerators: list[Accelerator]) -> str:
     """`NVIDIA T4`, `NVIDIA L4 or T4`."""
     vendor = VENDORS[accelerators[0].vendor]
-    return f"{vendor.title} {listed(sorted(each.model or vendor.noun for each in accelerators), 'or', most=4)}"
+    models = sorted({each.model or vendor.noun for each in accelerators})
+    return f"{vendor.title} {listed(models, 'or') if len(models) <= 4 else vendor.noun}"
 
 
 def device_memory(accelerators: list[Accelerator]) -> str:
@@ -59,9 +60,10 @@ def sharing_text(group: NodeGroup) -> str:
 
 
 def profile_description(group: NodeGroup) -> str:
-    machines = listed((node.name for node in group.node_types if node.name), "or", most=3)
+    names = [node.name for node in sized_part(group).node_types if node.name]
+    machines = f"Runs on {listed(names, 'or', most=3)} machines." if names else ""
     sentences = [
-        f"Runs on {machines} machines." if machines else "",
+        "A machine is picked to fit the size." if group.picks_machine and len(names) > 3 else machines,
         sharing_text(group),
         "The cloud may take a spot machine back at any time." if group.spot else "",
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpu_profiles.cluster.fields import Field
@@ -13,6 +13,7 @@ from gpu_profiles.hardware.vendors import vendor_of
 
 _CPU_PARTS = (8, 4, 2, 1)
 _SMALLEST_CPU_SERVER = {"cpu": 100, "memory": GIB}
+_MOST_PICKED_SIZES = 4
 
 
 class Size(NamedTuple):
@@ -24,6 +25,33 @@ class Size(NamedTuple):
     display_name: str = ""
     default: bool = False
     exact: bool = False  # the operator gave CPU or memory, so sidecars come on top
+
+
+def _narrowed(group: NodeGroup, *preferences: Callable[[NodeType], object]) -> NodeGroup:
+    """Where the machine is picked for the pod, the types that meet each preference that any type meets."""
+    if not group.picks_machine:
+        return group
+    nodes = group.node_types
+    for prefers in preferences:
+        nodes = [node for node in nodes if prefers(node)] or nodes
+    return group._replace(node_types=nodes)
+
+
+def _has_room(node: NodeType) -> bool:
+    return all(node.offers[name].safe for name in ("cpu", "memory") if name in node.offers)
+
+
+def sized_part(group: NodeGroup) -> NodeGroup:
+    """The types that a profile is made for. A pool may allow hundreds, with several kinds of device."""
+    group = _narrowed(
+        group,
+        lambda node: node.devices_known and _has_room(node),
+        lambda node: node.devices,
+        lambda node: node.accelerator and node.accelerator.vendor == "nvidia",
+        lambda node: node.accelerator and node.accelerator.count >= 1,
+        lambda node: node.instance and node.instance.arch == "amd64",
+    )
+    return _narrowed(group, lambda node: node.devices.keys() == group.node_types[0].devices.keys())
 
 
 def _main_resources(group: NodeGroup) -> dict[str, int]:
@@ -58,6 +86,8 @@ def _least(group: NodeGroup, resource: str, shares: Sequence[float]) -> int:
 
 def _device_size(group: NodeGroup, resource: str, count: int) -> Size:
     names = _main_resources(group)
+    fewest = min((n for node in group.node_types if (n := node.devices[resource]) >= count), default=0)
+    group = _narrowed(group, lambda node: node.devices[resource] == fewest)
 
     def total(node: NodeType) -> int:
         return sum(_weight(name) * node.devices[name] for name in names)
@@ -79,6 +109,16 @@ def is_shared(group: NodeGroup, resource: str) -> bool:
     return group.sharing is not None or resource.startswith(MIG_PREFIX) or resource.endswith(".shared")
 
 
+def _picked_cpu_sizes(group: NodeGroup) -> Iterator[Size]:
+    """A whole machine of a few sizes, each with as near to 4 GiB for a vCPU as the pool has."""
+    machines = [(node, node.instance) for node in group.node_types if node.instance]
+    counts = sorted({instance.vcpus for _, instance in machines})
+    for vcpus in ([count for count in counts if count >= 2] or counts)[:_MOST_PICKED_SIZES]:
+        alike = [pair for pair in machines if pair[1].vcpus == vcpus]
+        node, _ = min(alike, key=lambda pair: (abs(pair[1].memory_mib - 4096 * vcpus), pair[0].offers["memory"]))
+        yield _cpu_size(group._replace(node_types=[node]), 1)._replace(key=f"{vcpus}-vcpus")
+
+
 def _usual_sizes(group: NodeGroup) -> Iterator[Size]:
     for resource in _smallest_first(group):
         vendor, devices = vendor_of(resource), group.devices[resource]
@@ -87,8 +127,14 @@ def _usual_sizes(group: NodeGroup) -> Iterator[Size]:
             counts = {1}  # a second slice adds no GPU time, and CUDA uses only one MIG instance
         elif vendor and vendor.one_or_all:
             counts = {1, devices}
+        if group.picks_machine and not is_shared(group, resource):
+            counts |= {node.devices[resource] for node in group.node_types}
         yield from (_device_size(group, resource, count) for count in sorted(counts))
-    if not group.has_accelerators:
+    if group.has_accelerators:
+        return
+    if group.picks_machine and len(picked := list(_picked_cpu_sizes(group))) > 1:
+        yield from picked
+    else:
         pods = min(node.offers["pods"].safe if "pods" in node.offers else 110 for node in group.node_types)
         for parts in _CPU_PARTS:
             size = _cpu_size(group, 1 / parts)
@@ -105,6 +151,8 @@ class _TooLarge(Exception):
 
 def _asked_device_size(group: NodeGroup, count: Field, mig: Field) -> Size:
     resources = _main_resources(group)
+    if group.picks_machine:
+        resources = {name: max(node.devices[name] for node in group.node_types) for name in resources}
     resource = MIG_PREFIX + mig.text().replace("+", ".") if mig else smallest_resource(group)
     wanted = count.whole(least=1, default=1)
     if wanted > resources.get(resource, 0):
@@ -135,11 +183,12 @@ def _asked_size(group: NodeGroup, field: Field) -> Size:
             *(("gpus", "mig") if group.has_accelerators else ("share",)),
         )
     )
+    given = {resource: field[resource].quantity(resource) for resource in ("cpu", "memory") if field[resource]}
+    group = _narrowed(group, lambda node: all(node.offers[n].safe >= given[n] for n in given if n in node.offers))
     if group.has_accelerators:
         size = _asked_device_size(group, field["gpus"], field["mig"])
     else:
         size = _asked_share(group, field["share"])
-    given = {resource: field[resource].quantity(resource) for resource in ("cpu", "memory") if field[resource]}
     if given and not group.has_accelerators and not field["share"]:
         # The resource that was left out follows the one that was given.
         whole = {"cpu": size.millicores, "memory": size.memory}
@@ -167,10 +216,13 @@ def _asked_size(group: NodeGroup, field: Field) -> Size:
 
 def why_unsized(group: NodeGroup) -> str | None:
     """Why no sizes can be worked out for a group."""
+    group = sized_part(group)
     for node in group.node_types:
+        if not node.devices_known and node.instance:
+            return "nothing says which devices its nodes offer"
         if not node.devices_known:
             return f"the catalog lacks {node.name}" if node.name else "nothing describes its machines"
-        if any(not node.offers[name].safe for name in ("cpu", "memory") if name in node.offers):
+        if not _has_room(node):
             return f"{node.name or 'its machine'} leaves no room for a server"
     if group.has_accelerators and not group.devices:
         return "its instance types have different kinds of accelerator"
@@ -181,6 +233,7 @@ def sizes_for(group: NodeGroup, asked: Field, skip_too_large: bool = False) -> l
     """The sizes that the operator asks for, or else the usual ones. Raises Invalid."""
     if why_unsized(group):
         return []
+    group = sized_part(group)
     sizes: dict[str, Size] = {}
     for item in asked.items():
         try:

@@ -7,10 +7,11 @@ from typing import Any
 
 from gpu_profiles.cluster.demand import Demand, Requirement
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
-from gpu_profiles.cluster.labels import GKE_ACCELERATOR, INSTANCE_TYPE, is_common
+from gpu_profiles.cluster.labels import ARCH, GKE_ACCELERATOR, INSTANCE_TYPE, KARPENTER_POOLS, is_common
 from gpu_profiles.cluster.selection import meets, selected_groups
 from gpu_profiles.located import mapping, plain, sequence
 from gpu_profiles.profiles.manifest import items_of
+from gpu_profiles.profiles.sizes import sized_part
 
 
 def _as_demand(requirements: list[Requirement]) -> Demand:
@@ -29,6 +30,12 @@ def _hardware_requirements(group: NodeGroup) -> Iterator[Requirement]:
 def requirements_for(group: NodeGroup, cluster: Cluster) -> list[Requirement]:
     """The group's declared labels and, where those do not single it out, its hardware."""
     declared = [Requirement(key, "In", (value,)) for key, value in group.labels.items()]
+    if group.picks_machine and {"amd64", "arm64"} <= {node.labels.get(ARCH) for node in group.node_types}:
+        # The cheapest machine that fits is often an Arm one, on which most images do not run.
+        arch = sized_part(group).node_types[0].labels.get(ARCH)
+        declared.append(Requirement(ARCH, "In", (arch or "amd64",)))
+    if any(key in group.labels for key in KARPENTER_POOLS):
+        return declared
     if not all(map(is_common, group.labels)) and len(selected_groups(_as_demand(declared), cluster)) == 1:
         return declared
     return [*declared, *_hardware_requirements(group)]
