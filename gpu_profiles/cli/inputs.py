@@ -34,7 +34,7 @@ def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> Non
         action="append",
         default=[],
         metavar="FILE",
-        help="a file with the cluster's node groups; repeatable",
+        help="node groups: a node file, eksctl, Karpenter, Terraform's JSON, Nebari or kubectl's nodes; repeatable",
     )
     parser.add_argument(
         "--partial",

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.located import Place
 from gpu_profiles.profiles.settings import Settings
+from gpu_profiles.readers.facts import Facts
 from gpu_profiles.readers.overrides import Layer, Spawner
 from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import Remark
@@ -31,3 +32,4 @@ class Hub(NamedTuple):
     is_wrapped: bool = False  # a wrapper chart has values of its own, which the files do not show
     code: str = ""  # Python that the hub runs after reading its values
     undecided: Place | None = None  # code or a template that may change any pod
+    facts: Facts = Facts()

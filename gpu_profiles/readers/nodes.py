@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gpu_profiles.cluster.declaration import GROUP_KEYS
 from gpu_profiles.cluster.fields import Invalid
 from gpu_profiles.cluster.groups import Cluster, Defect, NodeGroup
-from gpu_profiles.located import Map, Place, dotted, locate, merged, plain
+from gpu_profiles.located import Map, Place, dig, dotted, locate, mapping, merged, plain, sequence
 from gpu_profiles.phrases import did_you_mean
 from gpu_profiles.profiles.settings import OPTIONS, Settings, read_settings
 from gpu_profiles.readers.documents import Document
+from gpu_profiles.readers.facts import Facts
 from gpu_profiles.readers.remarks import Remark, not_checked
 
 
@@ -18,6 +20,7 @@ class Nodes(NamedTuple):
     config: Mapping[str, Any] = {}  # the keys of a node file
     inspections: Sequence[Callable[[NodeGroup], Iterable[Defect]]] = ()  # what the source knows beyond those
     remarks: Sequence[Remark] = ()
+    facts: Facts = Facts()
 
     def plus(self, other: Nodes) -> Nodes:
         """Both together. For a group that both have, the other's keys win."""
@@ -25,6 +28,7 @@ class Nodes(NamedTuple):
             merged(self.config, other.config, null_deletes=False),
             [*self.inspections, *other.inspections],
             [*self.remarks, *other.remarks],
+            self.facts.plus(other.facts),
         )
 
 
@@ -39,6 +43,14 @@ def read_node_file(document: Document) -> Nodes:
     return Nodes(Map(document.data), remarks=list(unknown_options(document.data)))
 
 
+def with_group(config: Mapping[str, Any], name: str, declaration: Map, place: Place | None = None) -> Map:
+    """A copy of the config with one group added or replaced."""
+    result, groups = Map(config), Map(mapping(config.get("node_groups")))
+    groups.put(name, declaration, groups.places.get(name) or place)
+    result["node_groups"] = groups
+    return result
+
+
 def _remark(problem: Invalid, config: Mapping[str, Any], fallback: Place | None) -> Remark:
     place = locate(config, *problem.path) or fallback
     if problem.opaque:
@@ -47,16 +59,43 @@ def _remark(problem: Invalid, config: Mapping[str, Any], fallback: Place | None)
     return Remark("invalid-node-group", str(problem), place, help, at_key=problem.reason.startswith("unknown key"))
 
 
+def _read_leniently(nodes: Nodes, complete: bool) -> tuple[Settings, Nodes]:
+    """Read the groups. One from another tool's file exists whatever is wrong with it, so only the bad key goes."""
+    while True:
+        settings, before = read_settings(nodes.config, complete), nodes
+        for problem in settings.problems:
+            section, name, key = (*problem.path, None, None, None)[:3]
+            group = Map(mapping(dig(nodes.config, "node_groups", str(name))))
+            if section != "node_groups" or name not in nodes.facts.imported or key not in group or key == "unknown":
+                continue
+            remark = _remark(problem, nodes.config, None)
+            if not problem.opaque:
+                remark = remark._replace(help="correct it; until then what depends on it is not checked")
+            del group[key]
+            group["unknown"] = [*sequence(group.get("unknown")), *([key] if key in GROUP_KEYS else [])]
+            nodes = nodes._replace(config=with_group(nodes.config, str(name), group), remarks=[*nodes.remarks, remark])
+        if nodes is before:
+            return settings, nodes
+
+
 def resolve(nodes: Nodes, complete: bool, fallback: Place | None = None) -> tuple[Settings, list[Remark]]:
     """Read the groups. `complete` applies unless the source says itself whether it lists every group."""
-    settings = read_settings(nodes.config, complete)
+    complete = complete and not nodes.facts.leaves_nodes_out
+    if nodes.facts.templates:
+        from gpu_profiles.readers.node_sources.autoscaler import with_announced_sharing
+
+        nodes = with_announced_sharing(nodes)
+    settings, nodes = _read_leniently(nodes, complete)
+    if nodes.facts.sightings:
+        from gpu_profiles.readers.node_sources.live.combine import with_live_nodes
+
+        settings, nodes = _read_leniently(with_live_nodes(nodes, settings.cluster), complete)
     remarks = [*nodes.remarks, *(_remark(problem, nodes.config, fallback) for problem in settings.problems)]
     if not nodes.inspections:
         return settings, remarks
-    groups = [
-        group._replace(defects=[defect for inspect in nodes.inspections for defect in inspect(group)])
-        for group in settings.cluster.groups
-    ]
+    groups = list(settings.cluster.groups)
+    for inspect in nodes.inspections:
+        groups = [group._replace(defects=[*group.defects, *inspect(group)]) for group in groups]
     cluster = Cluster(groups, settings.cluster.complete)
     profiles = [wanted._replace(group=cluster.named[wanted.group.name]) for wanted in settings.profiles]
     return settings._replace(cluster=cluster, profiles=profiles), remarks
@@ -70,4 +109,6 @@ def portable(config: Mapping[str, Any], cluster: Cluster) -> dict[str, Any]:
         if group.has_accelerators and not group.offers_accelerators:
             none = {name: 0 for node in group.node_types for name in node.devices}
             declared.update(allocatable={**declared.get("allocatable", {}), **none}, profile=False)
+            for figures in declared.get("allocatable_by_instance", {}).values():
+                figures.update(none)
     return {**{key: plain(config[key]) for key in OPTIONS if key in config}, "node_groups": groups}

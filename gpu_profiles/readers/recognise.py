@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from gpu_profiles.located import Opaque, dig
+from gpu_profiles.located import Map, Opaque, dig, mapping, merged
 from gpu_profiles.phrases import kind_of
 from gpu_profiles.readers.documents import Document, parse
+from gpu_profiles.readers.facts import AUTOSCALER, Facts
 from gpu_profiles.readers.hub import NEBARI, NODES, Z2JH, Hub
 from gpu_profiles.readers.nodes import Nodes, read_node_file, resolve
 from gpu_profiles.readers.remarks import ERROR, Remark, not_checked
 from gpu_profiles.readers.scalars import HELM, YAML_1_2
-from gpu_profiles.readers.source import Source
+from gpu_profiles.readers.source import HEAD, Source, Unreadable, is_bulk
+from gpu_profiles.readers.tools import tool_of
 
 _NEBARI_KEYS = (
     "project_name",
@@ -22,11 +25,17 @@ _NEBARI_KEYS = (
     "amazon_web_services",
     "google_cloud_platform",
 )
+_NOT_HELM = r"node_groups|project_name|jupyterlab:|eksctl\.io/v|karpenter\.sh/v"
+_DECLARED = Facts(described=[AUTOSCALER])  # a declaration also lists the groups that are scaled to zero
+_SHOW_JSON = "give the output of `terraform show -json`"
+_NODE_SOURCES = "node groups (a node file, eksctl, Karpenter, Terraform's JSON, Nebari or `kubectl get nodes`)"
 
 
 def format_of(data: Any) -> str | None:
     if not isinstance(data, dict):
         return None
+    if tool_of(data):
+        return NODES
     sections = (
         dig(data, "azure", "node_groups"),
         dig(data, "profiles", "jupyterlab"),
@@ -41,11 +50,28 @@ def format_of(data: Any) -> str | None:
     return None if values_path(data) is None else Z2JH
 
 
+def _refuse_hcl(source: Source) -> None:
+    if re.search(r'(?m)^(?:(?:resource|module|variable|provider|data) +"[^\n]*|terraform *|locals *)\{', source.text):
+        raise source.unreadable(
+            f"this is Terraform's source, which is not evaluated; {_SHOW_JSON} on a plan or a state"
+        )
+
+
 def load(source: Source, *, as_values: bool = False) -> list[Document]:
     """A file's documents, each in the YAML dialect of the tool that reads it. Raises Unreadable."""
+    if is_bulk(source.text[:HEAD]):
+        from gpu_profiles.readers.bulk import read_bulk
+
+        document = read_bulk(source)
+        if document and (tool_of(document.data) or "terraform_version" in document.data):
+            return [document]
     # The guess saves parsing twice; the content has the last word.
-    dialect = HELM if as_values or not re.search("node_groups|project_name|jupyterlab:", source.text) else YAML_1_2
-    documents = parse(source, dialect)
+    dialect = HELM if as_values or not re.search(_NOT_HELM, source.text) else YAML_1_2
+    try:
+        documents = parse(source, dialect)
+    except Unreadable:
+        _refuse_hcl(source)
+        raise
     if not as_values and dialect.is_helm != any(format_of(document.data) == Z2JH for document in documents):
         documents = parse(source, YAML_1_2 if dialect.is_helm else HELM)
     return documents
@@ -76,7 +102,16 @@ def _not_understood(source: Source, documents: Sequence[Document], expected: str
     data = documents[0].data
     if isinstance(data, Opaque) or dig(data, "sops"):
         return source.unreadable("the file is encrypted or a template; decrypt or render it first")
+    _refuse_hcl(source)
+    if dig(data, "terraform_version"):
+        return source.unreadable(f"this is a raw Terraform state; {_SHOW_JSON} on it")
+    if dig(data, "format_version") and len(data) == 1:
+        return source.unreadable("this Terraform state is empty")
     found = "no key that is known here" if isinstance(data, dict) else kind_of(data)
+    if dig(data, "items") == []:
+        found = "an empty list"
+    elif isinstance(kind := dig(data, "items", 0, "kind") or dig(data, "kind"), str):
+        found = f"the kind {kind[:60]}, which is not supported"
     return source.unreadable(f"expected {expected}, but found {found}", documents[0].place.start)
 
 
@@ -87,38 +122,69 @@ def _nodes_in(document: Document) -> Nodes | None:
         from gpu_profiles.readers.nebari.releases import release_of
 
         return read_groups(document.data, release_of(document.data))
+    if kind == Z2JH:
+        from gpu_profiles.readers.z2jh import values_path
+
+        return _spawner_nodes(dig(document.data, *values_path(document.data) or ()))
     return read_node_file(document) if kind == NODES else None
 
 
+def _spawner_nodes(values: Any) -> Nodes | None:
+    """The groups that Helm values declare for GPUSpawner, which takes them as partial."""
+    section = mapping(dig(values, "hub", "config", "GPUSpawner"))
+    return Nodes(merged(Map({"complete": False}), section)) if section.get("node_groups") else None
+
+
+def _is_imported(document: Document) -> bool:
+    return isinstance(document.data, dict) and tool_of(document.data) is not None
+
+
 def _nodes_in_all(documents: Sequence[Document], nodes: Nodes | None = None) -> Nodes | None:
+    """Other tools' files come first, so that a node file can add to their groups wherever it is given."""
+    if imported := list(filter(_is_imported, documents)):
+        from gpu_profiles.readers.node_sources.dispatch import read_documents
+
+        remarks = [remark for document in imported for remark in (*_document_remarks(document), *_logic(document))]
+        nodes = read_documents(imported).plus(Nodes(remarks=remarks)).plus(nodes or Nodes())
     for document in documents:
-        if found := _nodes_in(document):
-            nodes = (nodes or Nodes()).plus(found).plus(Nodes(remarks=list(_document_remarks(document))))
+        if not _is_imported(document) and (found := _nodes_in(document)):
+            remarks = list(_document_remarks(document))
+            nodes = (nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=_DECLARED))
     return nodes
 
 
 def read_nodes(sources: Sequence[Source]) -> Nodes | None:
     """The node groups of some files together. Raises Unreadable for a file that has none."""
-    nodes = None
-    for source in sources:
-        documents = load(source)
-        if not (found := _nodes_in_all(documents)):
-            raise _not_understood(source, documents, "node groups")
-        nodes = (nodes or Nodes()).plus(found)
-    return nodes
+    documents = []
+    for source in {source.name: source for source in sources}.values():
+        own = load(source)
+        if not any(_is_imported(document) or _nodes_in(document) for document in own):
+            raise _not_understood(source, own, _NODE_SOURCES)
+        documents += own
+    return _nodes_in_all(documents)
+
+
+def _logic(document: Document) -> Iterator[Remark]:
+    if document.template_logic:
+        what = "what the template logic in this file adds or removes"
+        yield not_checked(what, document.template_logic, "render the file, and lint the result")
+
+
+def _with_nodes(read: Callable[[Nodes | None], Hub], nodes: Nodes | None) -> Hub:
+    hub = read(nodes)
+    if nodes is None:
+        return hub
+    # Live nodes and storage classes add to GPUSpawner's own groups; any other source stands in for them.
+    if nodes.config.get("node_groups") == {} and AUTOSCALER not in nodes.facts.described:
+        own = _spawner_nodes(hub.values) if hub.platform != NEBARI else None
+        hub = read(nodes.plus(own)) if own else hub
+    return hub._replace(facts=nodes.facts)
 
 
 def _finished(hub: Hub, documents: Sequence[Document]) -> Hub:
     remarks = [*hub.remarks, *(remark for document in documents for remark in _document_remarks(document))]
-    if logic := next(filter(None, (document.template_logic for document in documents)), None):
-        remarks.append(
-            not_checked(
-                "what the template logic in this file adds or removes",
-                logic,
-                "render the file, and lint the result",
-            )
-        )
-    return hub._replace(remarks=remarks, undecided=logic or hub.undecided)
+    logic = [remark for document in documents for remark in _logic(document)][:1]
+    return hub._replace(remarks=[*remarks, *logic], undecided=logic[0].place if logic else hub.undecided)
 
 
 def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool = True) -> Hub:
@@ -133,7 +199,7 @@ def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool 
             documents.append(document)
     if all(format_of(document.data) is None for document in documents):
         raise _not_understood(sources[-1], load(sources[-1]), "z2jh values")
-    return _finished(read_values(documents, nodes, complete), documents)
+    return _finished(_with_nodes(partial(read_values, documents, complete=complete), nodes), documents)
 
 
 def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> list[Hub]:
@@ -145,14 +211,18 @@ def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> lis
     for document in of_kind[NEBARI]:
         from gpu_profiles.readers.nebari.hub import read_nebari
 
-        hubs.append(_finished(read_nebari(document, nodes, complete), [document]))
+        supplied = nodes and nodes.plus(Nodes(facts=_DECLARED if _nodes_in(document) else Facts()))
+        hubs.append(_finished(_with_nodes(partial(read_nebari, document, complete=complete), supplied), [document]))
     if of_kind[Z2JH]:
         from gpu_profiles.readers.z2jh import read_values
 
-        hubs.append(_finished(read_values(of_kind[Z2JH], nodes, complete), of_kind[Z2JH]))
+        hub = _with_nodes(partial(read_values, of_kind[Z2JH], complete=complete), nodes)
+        hubs.append(_finished(hub, of_kind[Z2JH]))
     if not hubs and of_kind[NODES] and nodes:
         settings, remarks = resolve(nodes, complete, of_kind[NODES][0].place)
-        hubs.append(Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks, options=nodes.config))
+        hubs.append(
+            Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks, options=nodes.config, facts=nodes.facts)
+        )
     if not hubs:
         raise _not_understood(source, documents, "a Nebari config, z2jh values or node groups")
     return hubs

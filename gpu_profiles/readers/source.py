@@ -7,10 +7,14 @@ import re
 import sys
 from bisect import bisect_right
 from functools import cached_property
+from typing import BinaryIO
 
 MAX_BYTES = 16 * 2**20
+MAX_BULK_BYTES = 512 * 2**20
 STDIN = "<stdin>"
 
+HEAD = 2000  # characters
+_BULK_SIGNS = ('"terraform_version"', "kind: Node", '"kind": "Node', '"kind":"Node')
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it starts with
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -18,6 +22,11 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+
+
+def is_bulk(head: str) -> bool:
+    """Whether a file starts as Terraform's JSON or a list of nodes does. These run to tens of megabytes."""
+    return any(sign in head for sign in _BULK_SIGNS)
 
 
 class Unreadable(Exception):
@@ -29,6 +38,16 @@ class Unreadable(Exception):
         self.file = file
         self.reason = reason
         self.position = position
+
+
+def _bounded(name: str, file: BinaryIO, most_bytes: int) -> bytes:
+    data = file.read(most_bytes + 1)
+    if len(data) > most_bytes == MAX_BYTES and is_bulk(data[:HEAD].replace(b"\0", b"").decode("latin-1")):
+        most_bytes = MAX_BULK_BYTES
+        data += file.read(most_bytes + 1 - len(data))
+    if len(data) > most_bytes:
+        raise Unreadable(name, f"larger than the limit of {most_bytes // 2**20} MiB")
+    return data
 
 
 class Source:
@@ -50,6 +69,8 @@ class Source:
                 continue
             if "\0" not in text:
                 return cls(name, text, attempt, mark)
+        if data.startswith(b"PK") and b"tfplan" in data:
+            raise Unreadable(name, "this is a saved Terraform plan; give the output of `terraform show -json` on it")
         raise Unreadable(name, "this is not a text file; save it as UTF-8")
 
     @classmethod
@@ -58,14 +79,12 @@ class Source:
         name = STDIN if path == "-" else path
         try:
             if path == "-":
-                data = sys.stdin.buffer.read(most_bytes + 1)
+                data = _bounded(name, sys.stdin.buffer, most_bytes)
             else:
                 with open(path, "rb") as file:
-                    data = file.read(most_bytes + 1)
+                    data = _bounded(name, file, most_bytes)
         except OSError as error:
             raise Unreadable(name, (error.strerror or str(error)).lower()) from None
-        if len(data) > most_bytes:
-            raise Unreadable(name, f"larger than the limit of {most_bytes // 2**20} MiB")
         return cls.decode(name, data)
 
     def with_text(self, text: str) -> Source:

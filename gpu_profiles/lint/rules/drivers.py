@@ -89,7 +89,9 @@ def device_plugin_blocked(survey: Survey) -> Iterator[Remark]:
 def wrong_machine_image(survey: Survey) -> Iterator[Remark]:
     """A group's machine image has no driver for its devices, or is for another architecture.
 
-    Nebari has no Arm image, and its release 2024.9.1 picks the image without the driver.
+    EKS's default image is for x86 and has no driver. Nebari has no Arm image, and its release 2024.9.1
+    picks the image without the driver. It is a warning where something else, such as the GPU Operator,
+    may install the driver.
     """
     return defects(survey, "wrong-machine-image")
 
@@ -115,3 +117,27 @@ def no_device_plugin(survey: Survey) -> Iterator[Remark]:
     one, say so by declaring the group's `allocatable` in a node file.
     """
     return defects(survey, "no-device-plugin")
+
+
+@rule(
+    ERROR,
+    whole_file("""
+        apiVersion: v1
+        kind: Node
+        metadata:
+          name: node-1
+          labels: {node.kubernetes.io/instance-type: g4dn.xlarge}
+        status:
+          allocatable:
+            cpu: 3920m
+            memory: 15000Mi
+            nvidia.com/gpu: "1"  # right
+    """),
+)
+def gpu_not_offered(survey: Survey) -> Iterator[Remark]:
+    """The running nodes of a group have accelerators, but none of them offers one.
+
+    The driver is missing, or the device plugin does not run there. It is a warning while no profile uses
+    the group.
+    """
+    return defects(survey, "gpu-not-offered")

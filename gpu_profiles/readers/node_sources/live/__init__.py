@@ -1,0 +1,1 @@
+"""The nodes of a running cluster, alone or beside the groups that were declared."""

@@ -1,0 +1,52 @@
+"""Tell how GPUs are shared from the resources and labels of their nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpu_profiles.cluster.fields import Field, Invalid
+from gpu_profiles.cluster.machines import read_sharing
+from gpu_profiles.hardware.instance import Accelerator
+from gpu_profiles.hardware.mig import shapes_of
+from gpu_profiles.hardware.sharing import MIG_PREFIX, check_sharing
+from gpu_profiles.hardware.vendors import NVIDIA
+
+STRATEGY_LABEL = "nvidia.com/gpu.sharing-strategy"
+GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
+SHARED = f"{NVIDIA.resource}.shared"
+
+
+def instances_per_gpu(accelerator: Accelerator, profile: str) -> int | None:
+    """How many MIG instances of one profile fill a GPU."""
+    shape = (shapes_of(accelerator) or {}).get(profile)
+    return len(shape.starts) if shape else None
+
+
+def _unchecked(gpus: int, labels: Mapping[str, Any], offered: Mapping[str, int], profile: str) -> dict[str, Any] | None:
+    slices = {name: count for name, count in offered.items() if name.startswith(MIG_PREFIX) and count}
+    count = offered.get(SHARED) or offered.get(NVIDIA.resource, 0)
+    if any(number % gpus for number in (count, *slices.values())) or (slices and count):
+        return None  # the GPUs of a node are not all alike
+    if slices:
+        return {"mig": {name.removeprefix(MIG_PREFIX).replace(".me", "+me"): n // gpus for name, n in slices.items()}}
+    if profile and count:
+        return {"mig": {profile: count // gpus}, "strategy": "single"}
+    if count <= gpus:
+        return None
+    mps = "mps" in (labels.get(STRATEGY_LABEL), labels.get("cloud.google.com/gke-gpu-sharing-strategy"))
+    return {"mps" if mps else "time_slicing": count // gpus, **({"rename": True} if offered.get(SHARED) else {})}
+
+
+def sharing_behind(
+    accelerator: Accelerator, labels: Mapping[str, Any], offered: Mapping[str, int], mig_profile: str = ""
+) -> dict[str, Any] | None:
+    """The `sharing` key under which these GPUs offer these resources; None if there is no such."""
+    profile = mig_profile or labels.get(GKE_PARTITION) or str(labels.get("nvidia.com/gpu.product")).partition("MIG-")[2]
+    declared = _unchecked(accelerator.devices, labels, offered, profile)
+    try:
+        if sharing := read_sharing(Field(declared)):
+            check_sharing(accelerator, sharing)
+    except (Invalid, ValueError):
+        return None
+    return declared
