@@ -1,0 +1,102 @@
+"""Print the node groups of any source as a node file, or as Terraform that makes them on EKS.
+
+A source is a node file, an eksctl ClusterConfig, Karpenter NodePools, the output of `terraform show -json`,
+a Nebari config, or the output of `kubectl get nodes -o json`. Several sources describe one cluster together.
+
+Exit status: 0 printed, 1 printed with an invalid part left out, 2 could not run.
+
+Examples:
+  gpu-profiles nodes cluster.yaml nodepools.yaml > nodes.yaml
+  terraform show -json | gpu-profiles nodes -
+  gpu-profiles nodes cluster.yaml --from-cluster
+  gpu-profiles nodes nodes.yaml --format terraform > node_groups.tf
+"""
+
+from __future__ import annotations
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import Any
+
+from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
+from gpu_profiles.cli.inputs import read_all
+from gpu_profiles.cluster.declaration import GROUP_KEYS
+from gpu_profiles.cluster.groups import Cluster
+from gpu_profiles.lint.yaml_text import dump
+from gpu_profiles.located import Place
+from gpu_profiles.phrases import listed
+from gpu_profiles.readers.nodes import Nodes, portable, resolve
+from gpu_profiles.readers.recognise import read_nodes
+from gpu_profiles.readers.remarks import Remark
+from gpu_profiles.readers.source import Unreadable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", metavar="FILE", help="a source of node groups; - for standard input")
+    parser.add_argument("--from-cluster", action="store_true", help="also read the nodes of a running cluster")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="(default: $KUBECONFIG, else ~/.kube/config)")
+    parser.add_argument("--context", metavar="NAME", help="(default: the kubeconfig's current one)")
+    parser.add_argument("--format", choices=("yaml", "json", "terraform"), default="yaml")
+
+
+def _tell(message: str, place: Place | None) -> None:
+    if place and place.source.name.startswith("<cluster"):
+        place = None  # nobody can open that
+    complain(f"{place.source.name}:{place.source.position(place.start)[0]}: {message}" if place else message)
+
+
+def _tell_caveats(nodes: Nodes, cluster: Cluster, remarks: Sequence[Remark]) -> None:
+    for remark in remarks:
+        _tell(remark.message, remark.place)
+    for group in cluster.groups:
+        for defect in group.defects:
+            if defect.rule != "not-checked":
+                _tell(defect.message, defect.place)
+    if nodes.facts.fargate:
+        names = listed(selector.profile for selector in nodes.facts.fargate if selector.profile)
+        complain(f"Fargate{names and f' ({names})'} has no GPUs and no node group, so it is left out")
+    if not cluster.groups:
+        complain("found no node group")
+
+
+def _node_file(nodes: Nodes, cluster: Cluster) -> dict[str, Any]:
+    options = portable(nodes.config, cluster)
+    groups = {
+        name: {key: group[key] for key in GROUP_KEYS if key in group and (group[key] != {} or key == "profile")}
+        for name, group in options.pop("node_groups").items()
+    }
+    return {**options, **({} if cluster.complete else {"complete": False}), "node_groups": groups}
+
+
+def main(options: Namespace) -> int:
+    if not options.files and not options.from_cluster:
+        raise CannotRun("name a source of node groups, or use --from-cluster")
+    if (options.kubeconfig or options.context) and not options.from_cluster:
+        raise CannotRun("--kubeconfig and --context go with --from-cluster")
+    sources = read_all(list(dict.fromkeys(options.files)))
+    if options.from_cluster:
+        from gpu_profiles.cli.live_nodes import fetch_nodes
+
+        live = fetch_nodes(options.kubeconfig, options.context)
+        if not live:
+            complain("the cluster has no nodes")
+        sources += live
+    try:
+        nodes = read_nodes(sources) or Nodes()
+        settings, remarks = resolve(nodes, complete=True)
+    except Unreadable as error:
+        raise CannotRun(error) from None
+    _tell_caveats(nodes, settings.cluster, remarks)
+    invalid = any(remark.rule == "invalid-node-group" and not remark.severity for remark in remarks)
+    if options.format == "terraform":
+        from gpu_profiles.cli.eks_terraform import terraform_for
+
+        if invalid or settings.problems:
+            raise CannotRun("no Terraform was written: applying it without that group would destroy the group")
+        print(terraform_for(settings.cluster), end="")
+    elif options.format == "json":
+        print(json.dumps(_node_file(nodes, settings.cluster), indent=2))
+    else:
+        print(dump(_node_file(nodes, settings.cluster)), end="")
+    return FOUND_ERRORS if invalid else CLEAN
