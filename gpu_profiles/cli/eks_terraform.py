@@ -174,6 +174,8 @@ def _notes(group: NodeGroup) -> Iterator[str]:
         yield f"# The group {quoted(group.name)}, under a name that EKS accepts."
     if dropped := [key for key in group.labels if key not in _labels(group) and key != EKS_GROUP]:
         yield f"# Left out, because a node group may not set them: {', '.join(dropped)}"
+    if group.declaration.get("efa") and len(group.zones) != 1:
+        yield "# EFA works within one zone, so only the first subnet is used."
     if group.sharing:
         tool = "the MIG manager and the device plugin" if group.sharing.mode == "mig" else "the device plugin"
         yield f"# The tags announce shared GPUs. Set up {tool} to match."
@@ -247,6 +249,6 @@ def terraform_for(cluster: Cluster) -> str:
             {"description": description, "type": Expression(kind), **({"default": default} if default else {})},
         )
         for name, (description, kind, default) in _VARIABLES.items()
-        if name == "subnet_ids" or f"var.{name}" in code
+        if f"var.{name}" in code
     ]
     return _HEADER + "".join("\n" + "\n".join(part) + "\n" for part in (*variables, *parts))

@@ -26,6 +26,7 @@ from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.lint.yaml_text import dump
 from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
+from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.nodes import Nodes, portable, resolve
 from gpu_profiles.readers.recognise import read_nodes
 from gpu_profiles.readers.remarks import Remark
@@ -66,7 +67,8 @@ def _node_file(nodes: Nodes, cluster: Cluster) -> dict[str, Any]:
         name: {key: group[key] for key in GROUP_KEYS if key in group and (group[key] != {} or key == "profile")}
         for name, group in options.pop("node_groups").items()
     }
-    return {**options, **({} if cluster.complete else {"complete": False}), "node_groups": groups}
+    options.update({} if cluster.complete else {"complete": False})
+    return {**{key: options[key] for key in OPTIONS if key in options}, "node_groups": groups}
 
 
 def main(options: Namespace) -> int:
@@ -93,7 +95,7 @@ def main(options: Namespace) -> int:
         from gpu_profiles.cli.eks_terraform import terraform_for
 
         if invalid or settings.problems:
-            raise CannotRun("no Terraform was written: applying it without that group would destroy the group")
+            raise CannotRun("no Terraform was written, since it would not match what was declared")
         print(terraform_for(settings.cluster), end="")
     elif options.format == "json":
         print(json.dumps(_node_file(nodes, settings.cluster), indent=2))

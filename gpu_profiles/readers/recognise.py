@@ -16,7 +16,7 @@ from gpu_profiles.readers.nodes import Nodes, read_node_file, resolve
 from gpu_profiles.readers.remarks import ERROR, Remark, not_checked
 from gpu_profiles.readers.scalars import HELM, YAML_1_2
 from gpu_profiles.readers.source import HEAD, Source, Unreadable, is_bulk
-from gpu_profiles.readers.tools import tool_of
+from gpu_profiles.readers.tools import LIST, tool_of
 
 _NEBARI_KEYS = (
     "project_name",
@@ -63,7 +63,7 @@ def load(source: Source, *, as_values: bool = False) -> list[Document]:
         from gpu_profiles.readers.bulk import read_bulk
 
         document = read_bulk(source)
-        if document and (tool_of(document.data) or "terraform_version" in document.data):
+        if document and (tool_of(document.data) == LIST or "terraform_version" in document.data):
             return [document]
     # The guess saves parsing twice; the content has the last word.
     dialect = HELM if as_values or not re.search(_NOT_HELM, source.text) else YAML_1_2

@@ -14,7 +14,7 @@ MAX_BULK_BYTES = 512 * 2**20
 STDIN = "<stdin>"
 
 HEAD = 2000  # characters
-_BULK_SIGNS = ('"terraform_version"', "kind: Node", '"kind": "Node', '"kind":"Node')
+_BULK_SIGNS = ('"terraform_version"', '"NodeList"', '"Node"', "kind: Node\n", "kind: Node\r")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it starts with
     (codecs.BOM_UTF32_BE, "utf-32-be"),

@@ -79,8 +79,6 @@ def gpu_on_fargate(survey: Survey) -> Iterator[Remark]:
         if not server.devices or profile.is_dask:
             continue
         for selector, certain in capturing(hub, [hub.base, profile.layer, *(choice.layer for choice in choices)]):
-            if selector.namespace == "":
-                continue
             takes = "takes its pod" if certain else "may take its pod"
             doubt = "; if the hub runs in another namespace, name that in `hub.config.KubeSpawner.namespace`"
             yield Remark(
@@ -239,6 +237,23 @@ def gpu_zone_lacks_volumes(survey: Survey) -> Iterator[Remark]:
                 profile=server.profile.name,
             )
 
+
+unknown_taint_field = Rule(
+    "unknown-taint-field",
+    WARNING,
+    """A taint of a Karpenter pool has a field that taints do not have, most often a toleration's `operator`.""",
+    whole_file("""
+        apiVersion: karpenter.sh/v1alpha5
+        kind: Provisioner
+        metadata: {name: gpu}
+        spec:
+          requirements:
+            - {key: node.kubernetes.io/instance-type, operator: In, values: [g5.xlarge]}
+          taints:
+            - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}  # wrong
+            - {key: nvidia.com/gpu, effect: NoSchedule}  # right
+    """),
+)
 
 cluster_drift = Rule(
     "cluster-drift",

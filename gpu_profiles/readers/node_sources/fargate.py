@@ -31,7 +31,7 @@ class Selector(NamedTuple):
     """One selector of a Fargate profile."""
 
     profile: str
-    namespace: str | None  # None: not known
+    namespace: str | None  # None: not known; empty where all that is known is that Fargate is in use
     labels: Mapping[str, Any]
     place: Place | None
 
@@ -73,6 +73,8 @@ def pod_labels(hub: Hub, layers: Sequence[Layer]) -> dict[str, Any]:
 
 def captures(selector: Selector, namespace: str | None, labels: Mapping[str, Any]) -> bool | None:
     """Whether a pod goes to Fargate. None: that depends on a namespace or a label that is not known."""
+    if selector.namespace == "":
+        return False
     sure = True
     for key, value in selector.labels.items():
         given = [text for name, text in labels.items() if _matches(key, name)]

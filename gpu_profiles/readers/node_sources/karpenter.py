@@ -20,7 +20,7 @@ from gpu_profiles.readers.node_sources import requirements as catalog
 from gpu_profiles.readers.node_sources.autoscaler import KARPENTER, Template
 from gpu_profiles.readers.node_sources.collector import Collector, copy_keys, mark_unknown
 from gpu_profiles.readers.node_sources.dispatch import refusing
-from gpu_profiles.readers.remarks import WARNING, Remark, not_checked
+from gpu_profiles.readers.remarks import Remark, not_checked
 
 CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _POOL_KINDS = ("NodePool", "Provisioner")
@@ -104,7 +104,7 @@ def _aws_machines(pool: _Pool, requirements: Sequence[Requirement], provisioner:
     elif not declared["instance"]:
         message = f"no instance type in the catalog meets all the requirements of {pool.name}"
         help = "loosen them; if they name newer types than the catalog has, ignore this"
-        remarks.append(Remark("invalid-node-group", message, place, help, severity=WARNING))
+        remarks.append(Remark("unknown-instance-type", message, place, help))
     elif counts and None not in counts and not beyond:
         declared.put("max_nodes", max(count or 0 for count in counts), pool.where("spec", "limits"))
     unjudged = [
@@ -140,12 +140,11 @@ def _taint_remarks(taints: Any) -> Iterator[Remark]:
             if key not in _TAINT_FIELDS:
                 belongs = "; it is a field of tolerations" if key in ("operator", "tolerationSeconds") else ""
                 yield Remark(
-                    "invalid-node-group",
+                    "unknown-taint-field",
                     f"a taint has no `{key}`{belongs}",
                     place_of(taint, key),
                     "remove it",
                     note="`kubectl apply` refuses an unknown field, and other clients drop it",
-                    severity=WARNING,
                     at_key=True,
                 )
 

@@ -51,7 +51,7 @@ def _add_figures(declared: Map, pool: Pool, names: Sequence[str | None]) -> None
         if figures:
             declared.put("allocatable_by_instance", figures, place)
     else:
-        seen = names[0] if names[0] or len(pool.by_type) > 1 else next(iter(pool.by_type))
+        seen = names[0] if names[0] and list(pool.by_type) != [None] else next(iter(pool.by_type))
         measured, earlier = pool.quantities(seen), mapping(declared.get("allocatable"))
         offers_devices = any(map(vendor_of, measured))
         kept = {name: value for name, value in earlier.items() if not (offers_devices and vendor_of(name))}

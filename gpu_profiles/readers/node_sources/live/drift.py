@@ -62,14 +62,17 @@ def from_declaration(group: NodeGroup, pool: Pool) -> Iterator[Remark]:
 
 
 def among_nodes(name: str, pool: Pool) -> Iterator[Remark]:
-    """Nodes that offer fewer devices than others of their kind."""
-    for nodes in pool.by_type.values():
+    """Nodes that offer fewer devices than others of their kind, or none where the pool's other kinds do."""
+    offers_some = any(map(devices_of, pool.ready))
+    for instance, nodes in pool.by_type.items():
         totals = [(sum(devices_of(node).values()), node) for node in nodes if node.is_ready]
         most = max((total for total, _ in totals), default=0)
+        if offers_some and not most and (accelerator := pool.accelerator(instance)):
+            most = accelerator.devices
         if short := [(total, node) for total, node in totals if total < most]:
             total, node = short[0]
             more = f", and so do {len(short) - 1} more" if len(short) > 1 else ""
-            message = f"node {node.name} offers fewer devices than others of {name}: {total}, not {most}{more}"
+            message = f"node {node.name} of {name} offers too few devices: {total}, not {most}{more}"
             yield Remark(_RULE, message, node.where("status", "allocatable"), _CHECK_PLUGIN)
 
 
@@ -78,7 +81,7 @@ def missing_devices(name: str, pool: Pool, group: NodeGroup) -> Iterator[Defect]
     if group.name != name or any(defect.certain for defect in group.defects) or any(map(devices_of, pool.ready)):
         return
     for kind in group.node_types:
-        nodes = pool.by_type.get(kind.name, []) if len(group.node_types) > 1 else pool.ready
+        nodes = (pool.by_type.get(kind.name) or pool.by_type.get(None, [])) if kind.name else pool.ready
         if kind.accelerator and kind.devices and (node := next((each for each in nodes if each.is_ready), None)):
             noun = VENDORS[kind.accelerator.vendor].noun
             yield Defect(
