@@ -139,6 +139,15 @@ def _is_imported(document: Document) -> bool:
     return isinstance(document.data, dict) and tool_of(document.data) is not None
 
 
+def _beneath(nodes: Nodes) -> Nodes:
+    """Live nodes only measure a declaration's groups, so they have no say in which of those get a profile."""
+    if nodes.config.get("node_groups") != {} or not (nodes.facts.sightings or nodes.facts.storage_classes):
+        return nodes
+    config = Map(nodes.config)
+    config.pop("cpu_profile", None)
+    return nodes._replace(config=config)
+
+
 def _nodes_in_all(documents: Sequence[Document], nodes: Nodes | None = None) -> Nodes | None:
     """Other tools' files come first, so that a node file can add to their groups wherever it is given."""
     if imported := list(filter(_is_imported, documents)):
@@ -149,7 +158,7 @@ def _nodes_in_all(documents: Sequence[Document], nodes: Nodes | None = None) -> 
     for document in documents:
         if not _is_imported(document) and (found := _nodes_in(document)):
             remarks = list(_document_remarks(document))
-            nodes = (nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=_DECLARED))
+            nodes = _beneath(nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=_DECLARED))
     return nodes
 
 
@@ -177,7 +186,7 @@ def _with_nodes(read: Callable[[Nodes | None], Hub], nodes: Nodes | None) -> Hub
     # Live nodes and storage classes add to GPUSpawner's own groups; any other source stands in for them.
     if nodes.config.get("node_groups") == {} and AUTOSCALER not in nodes.facts.described:
         own = _spawner_nodes(hub.values) if hub.platform != NEBARI else None
-        hub = read(nodes.plus(own)) if own else hub
+        hub = read(_beneath(nodes).plus(own)) if own else hub
     return hub._replace(facts=nodes.facts)
 
 

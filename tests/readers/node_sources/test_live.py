@@ -178,3 +178,18 @@ def test_live_nodes_add_to_nebari():
     live = node("a", "m5.xlarge", "user", {"dedicated": "user"}, memory="6Gi")
     result = run_lint(as_text({"amazon_web_services": {"node_groups": groups}}), as_text(node_list(live)))
     assert ("error", "request-exceeds-node") in loud(result)
+
+
+def test_live_nodes_leave_a_node_files_profiles_alone():
+    live = node_list(node("a", "m5.xlarge", "cpu"))
+    assert not read(live)[0].profiles
+    assert [
+        each.group.name for each in read(live, {"node_groups": {"cpu": {"instance": "m5.xlarge"}}})[0].profiles
+    ] == ["cpu"]
+
+
+def test_what_holds_for_one_node_does_not_bind_the_next():
+    live = node_list(usual(labels={"pool": "t4", "example.org/host": "a", "topology.ebs.csi.aws.com/zone": "one"}))
+    assert groups_of(live)["gpu"]["labels"] == {"pool": "t4"}
+    hub = gpu_hub(node_selector={"pool": "t4", "topology.ebs.csi.aws.com/zone": "two"})
+    assert verdicts(run_lint(hub, as_text(live))) == ["unknown"]

@@ -21,14 +21,14 @@ from gpu_profiles.readers.node_sources.live.sightings import POOL_LABELS, Sighti
 from gpu_profiles.readers.node_sources.sharing import GKE_PARTITION, SHARED, instances_per_gpu, sharing_behind
 
 _MOST_VALUES = 20  # a label with more differs from node to node
-_PRODUCT = "nvidia.com/gpu.product"
+_PRODUCT, _HOSTNAME = "nvidia.com/gpu.product", "kubernetes.io/hostname"
 _SYSTEM_DOMAINS = (
     *("kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io", "karpenter.sh", "google.com"),
     *("gke.io", "azure.com", "digitalocean.com", "nvidia.com", "amd.com", "habana.ai", "k3s.io"),
 )
 # The model works these out itself, or no profile would select on them.
 _LEFT_OUT = (
-    *("beta.kubernetes.io/", "failure-domain.", cloud.INSTANCE_TYPE, cloud.ZONE, "karpenter.k8s.aws/instance-"),
+    *("beta.kubernetes.io/", "failure-domain.", "topology.", cloud.INSTANCE_TYPE, "karpenter.k8s.aws/instance-"),
     *(f"feature.node.kubernetes.io/{part}" for part in ("cpu-", "kernel-", "system-", "memory-", "storage-")),
     "eks.amazonaws.com/instance-",
 )
@@ -158,12 +158,19 @@ class Pool:
 
     def lasting_labels(self) -> dict[str, str]:
         """The common labels that the group's next node is likely to have too."""
-        usual = {"kubernetes.io/os": "linux", "kubernetes.io/hostname": self.labels.get("kubernetes.io/hostname")}
-        return {k: v for k, v in self.labels.items() if not k.startswith(_LEFT_OUT) and usual.get(k) != v}
+        own_names = self.first.name, self.labels.get(_HOSTNAME)
+        return {
+            key: value
+            for key, value in self.labels.items()
+            if not key.startswith(_LEFT_OUT)
+            and (key, value) != ("kubernetes.io/os", "linux")
+            and (value not in own_names or key in POOL_LABELS)
+        }
 
     def declaration(self) -> Map:
         """A group that no other source declares, before its figures are added."""
-        first, declared, labels = self.first, Map(), self.lasting_labels()
+        first, declared, lasting = self.first, Map(), self.lasting_labels()
+        labels = dict(lasting)
         pool_key = first.pool[0] if first.pool and first.pool[0] in labels else ""
         names = sorted(filter(None, self.by_type))
         if names:
@@ -187,7 +194,7 @@ class Pool:
         declared["possible_labels"] = {
             key: sorted(values) if len(values) <= _MOST_VALUES else []
             for key, values in sorted(self.values.items())
-            if (key not in self.labels and is_custom(key)) or (key == "kubernetes.io/hostname" and not first.provider)
+            if (key not in lasting and is_custom(key)) or (key == _HOSTNAME and not first.provider)
         }
         declared["taints"] = Seq()
         for taint in self.taints:
