@@ -26,6 +26,8 @@ check: .venv/.dev
 
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/lint_speed.py
+	$(BIN)/python benchmarks/hub_speed.py
+	$(BIN)/python benchmarks/nodes_speed.py --control-plane
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from difflib import unified_diff
 
 from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
+from gpu_profiles.cli.inputs import first_hub
 from gpu_profiles.lint.fixes import write_atomically
 from gpu_profiles.lint.run import Inputs
 from gpu_profiles.readers.hub import Hub
-from gpu_profiles.readers.source import STDIN, Source, Unreadable
+from gpu_profiles.readers.source import STDIN, Source
 from gpu_profiles.terminal import Palette, printable
 
 
@@ -45,12 +46,7 @@ def add_writing_arguments(parser: ArgumentParser) -> None:
 
 def sound_hub(inputs: Inputs) -> Hub:
     """The hub of some files, provided that every node group in them can be read."""
-    try:
-        hub, _ = next(inputs.hubs())
-        if isinstance(hub, Unreadable):
-            raise hub
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    hub = first_hub(inputs)
     for remark in hub.remarks:
         if remark.rule == "invalid-node-group" and (place := remark.place):
             raise CannotRun(place.source.unreadable(remark.message, place.key_start))

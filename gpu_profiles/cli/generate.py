@@ -14,7 +14,7 @@ from argparse import ArgumentParser, Namespace
 
 from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
-from gpu_profiles.cli.inputs import add_input_arguments, config_for, read_all, shared_inputs
+from gpu_profiles.cli.inputs import add_input_arguments, inputs_of_one_hub
 from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
 from gpu_profiles.lint.splices import CannotEdit, nested
 from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
@@ -32,10 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    if len(options.files) + bool(options.values) != 1:
-        raise CannotRun("give one file, or several Helm values files with -f")
-    inputs = shared_inputs(options, config_for(options))
-    sources = [*read_all(options.files), *inputs.layers]
+    inputs = inputs_of_one_hub(options)
+    sources = [*inputs.files, *inputs.layers]
     try:
         stripped = [without_block(source) for source in sources]
         hub = sound_hub(inputs._replace(layers=stripped) if options.values else inputs._replace(files=stripped))

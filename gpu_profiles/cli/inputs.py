@@ -67,10 +67,13 @@ def shared_inputs(options: Namespace, config: Config) -> Inputs:
     return Inputs((), read_all(options.values), read_all(nodes), complete=not options.partial)
 
 
-def one_hub(options: Namespace) -> Hub:
+def inputs_of_one_hub(options: Namespace) -> Inputs:
     if len(options.files) + bool(options.values) != 1:
         raise CannotRun("give one file, or several Helm values files with -f")
-    inputs = shared_inputs(options, config_for(options))._replace(files=read_all(options.files))
+    return shared_inputs(options, config_for(options))._replace(files=read_all(options.files))
+
+
+def first_hub(inputs: Inputs) -> Hub:
     try:
         hub, _ = next(inputs.hubs())
         if isinstance(hub, Unreadable):
@@ -78,3 +81,7 @@ def one_hub(options: Namespace) -> Hub:
     except Unreadable as error:
         raise CannotRun(error) from None
     return hub
+
+
+def one_hub(options: Namespace) -> Hub:
+    return first_hub(inputs_of_one_hub(options))

@@ -25,7 +25,7 @@ SNIPPET_KEY = "zz-gpu-profiles"  # the chart runs snippets in order, and this on
 _HUB_SIDE = ("__init__.py", "located.py", "phrases.py", "hardware", "cluster", "profiles", "hub")
 _DOCTOR = ("__init__.py", "doctor")
 _DOCTOR_MAIN = b"import sys\n\nfrom gpu_profiles.doctor.command import run\n\nsys.exit(run(sys.argv[1:]))\n"
-# What a group's source decides. Any other key in the copy is the operator's, and stays.
+# These go from the copy when they go from its source. Any other key that only the copy has is the operator's.
 _SOURCE_KEYS = (
     "instance",
     "guest_accelerators",
@@ -137,8 +137,11 @@ def _group_changes(wanted: Mapping[str, Any], present: Mapping[str, Any]) -> Ite
             yield (name,), wanted.get(name)
             continue
         for key in dict.fromkeys([*wanted[name], *present[name]]):
-            if key in _SOURCE_KEYS or key not in present[name]:
-                yield (name, key), wanted[name].get(key)
+            value = wanted[name].get(key)
+            if key == "profile" and isinstance(present[name].get(key), dict):
+                yield from (((name, key, inner), each) for inner, each in mapping(value).items())
+            elif key in _SOURCE_KEYS or (value is not None and (key != "profile" or key not in present[name])):
+                yield (name, key), value
 
 
 def _changes(values: Mapping[str, Any], present: Any) -> Iterator[tuple[Path, Any]]:

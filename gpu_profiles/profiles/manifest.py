@@ -28,7 +28,14 @@ DECIDING_PATHS: tuple[Path, ...] = (
 POD_TRAITS = (
     *PLACEMENT_TRAITS,
     *("image", "environment", "volumes", "volume_mounts", "privileged", "container_security_context"),
-    *("init_containers", "extra_containers", "extra_container_config", "extra_pod_config", "extra_annotations"),
+    *(
+        "init_containers",
+        "extra_containers",
+        "extra_container_config",
+        "extra_pod_config",
+        "extra_annotations",
+        "extra_labels",
+    ),
 )
 _CAMEL_CASE = {"host_ipc": "hostIPC", "host_pid": "hostPID", "set_hostname_as_fqdn": "setHostnameAsFQDN"}
 

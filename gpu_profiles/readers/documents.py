@@ -20,6 +20,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 250_000  # as written
 MAX_EXPANDED_VALUES = 1_000_000  # with every alias written out
 
+_PLACEHOLDER, _COLON, _QUESTION_MARK = "\ue000", "\ue001", "\ue002"  # masks, from the private-use range
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _CONTROL_LINE = r"(?m)^[ \t]*(?:\{\{[^\n]*\}\}|\{%[^\n]*%\}|%\{[^\n]*\})[ \t]*(?=\r?$)"
 _EXPRESSION = r"\{\{[^\n{}]*\}\}|\$\{[^\n{}]*\}"
@@ -73,8 +74,10 @@ class _Builder:
 
     def _value_of(self, event: Any) -> Any:
         text, (is_plain, is_quoted) = event.value, event.implicit
-        if self.masked and "\ue000" in text:
-            return Opaque(self.source.text[event.start_mark.index : event.end_mark.index].strip("'\""))
+        if self.masked:
+            if _PLACEHOLDER in text:
+                return Opaque(self.source.text[event.start_mark.index : event.end_mark.index].strip("'\""))
+            text = text.replace(_COLON, ":").replace(_QUESTION_MARK, "?")
         if is_plain:
             return plain_value(text, self.dialect)
         if is_quoted or event.tag == f"{_STANDARD_TAG}str":
@@ -221,14 +224,19 @@ def _parse(source: Source, text: str, dialect: Dialect) -> list[Document]:
         raise _syntax_error(source, error) from None
 
 
+def _without_inner_marks(text: str) -> str:
+    """The C parser, unlike Helm's and Nebari's, refuses `:` and `?` inside a word within brackets: `[repo:tag]`."""
+    text = re.sub(r"""(?<=[^\s"'\[\]{},]):(?=[^\s,\[\]{}"'])""", _COLON, text)
+    return re.sub(r"(?<=[^\s\[{,])\?", _QUESTION_MARK, text)
+
+
 def _parse_template(source: Source, dialect: Dialect) -> list[Document]:
-    """Parse again with placeholders hidden behind text of the same length, so that places stay right."""
     logic = re.search(_CONTROL_LINE, source.text)
     text = re.sub(_CONTROL_LINE, lambda match: " " * len(match[0]), source.text)
-    text = re.sub(_EXPRESSION, lambda match: "\ue000" * len(match[0]), text)
+    text = re.sub(_EXPRESSION, lambda match: _PLACEHOLDER * len(match[0]), text)
     # JSON writes some characters as surrogate pairs, which YAML does not allow.
     text = re.sub(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}", r"\\ufffd", text)
-    documents = _parse(source, text, dialect)
+    documents = _parse(source, _without_inner_marks(text), dialect)
     if not logic:
         return documents
     start = logic.end() - len(logic[0].lstrip())
@@ -237,10 +245,14 @@ def _parse_template(source: Source, dialect: Dialect) -> list[Document]:
 
 
 def parse(source: Source, dialect: Dialect = YAML_1_2) -> list[Document]:
-    """The documents of a file, without the empty ones. Raises Unreadable."""
-    try:
-        return _parse(source, source.text, dialect)
-    except Unreadable as error:
-        if "limit of" in error.reason or not re.search(r"\{\{|\{%|[$%]\{|\\u[dD][89abAB]", source.text):
-            raise
+    """The documents of a file, without the empty ones. Raises Unreadable.
+
+    What the parser cannot take is hidden behind masks of the same length, so that places stay right.
+    """
+    for prepare in (str, _without_inner_marks):
+        try:
+            return _parse(source, prepare(source.text), dialect)
+        except Unreadable as error:
+            if "limit of" in error.reason:
+                raise
     return _parse_template(source, dialect)

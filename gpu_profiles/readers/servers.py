@@ -56,8 +56,14 @@ class Server:
             self.verdict = CANNOT_START
         elif self.opaque or (hub.undecided and not profile.is_dask):
             self.verdict = CANNOT_TELL
-        elif rejected:
+        elif rejected or (hub.facts.fargate and self.devices and not profile.is_dask and self._goes_to_fargate(hub)):
             self.verdict = CANNOT_START
+
+    def _goes_to_fargate(self, hub: Hub) -> bool:
+        from gpu_profiles.readers.node_sources.fargate import capturing
+
+        alone = not (hub.cluster.groups or hub.facts.leaves_nodes_out)
+        return alone or any(sure for _, sure in capturing(hub, self.layers))
 
     @property
     def notebook(self) -> Mapping[str, Any]:

@@ -143,7 +143,17 @@ async def test_on_nebari_a_generated_profile_has_its_home_and_obeys_access(plane
 
 @pytest.fixture
 def add_ons(monkeypatch):
-    wanted = ("jhub-apps", "jupyterhub-fancy-profiles", "structlog", "cachetools", "pyjwt")
+    wanted = (
+        "jhub-apps",
+        "jupyterhub-fancy-profiles",
+        "structlog",
+        "cachetools",
+        "pyjwt",
+        "fastapi",
+        "starlette",
+        "annotated-doc",
+        "typing-inspection",
+    )
     monkeypatch.setattr(sys, "path", [*sys.path, str(packages("add-ons", *wanted))])
 
 

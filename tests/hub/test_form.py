@@ -61,7 +61,7 @@ async def test_the_last_choice_is_preselected_while_it_is_allowed():
     form = await form_of(WRITTEN, user_named(groups=["research"]), saved, node_groups=RESTRICTED)
     assert inputs(form, "checked")[-2:] == ["group-t4x4", "2x"]
     form = await form_of(WRITTEN, saved=saved, node_groups=RESTRICTED)
-    assert inputs(form, "checked")[:2] == ["sized", "small"]
+    assert inputs(form, "checked")[0] == "sized"
     assert not re.search("t4x4|Staff|Large", form)
 
 

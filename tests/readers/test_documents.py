@@ -30,6 +30,13 @@ def test_each_tool_s_dialect(text, for_helm, for_nebari):
     assert list(map(repr, values)) == [repr(for_helm), repr(for_nebari)]
 
 
+def test_colons_and_question_marks_inside_brackets():
+    text = "a: [repo/image:1.0, key=value:NoSchedule, {url: http://host/?q=1}, 'x:y?']"
+    assert plain(data_of(text)) == {
+        "a": ["repo/image:1.0", "key=value:NoSchedule", {"url": "http://host/?q=1"}, "x:y?"]
+    }
+
+
 def test_helm_s_keys():
     assert list(data_of("{on: 1, 2: 1}", HELM)) == ["true", "2"]
     keys = ["_x", "2", "10", "Zed", "a-b", "a1", "ab", "gpu", "mem_3_7", "mem_4", "mem_16", "plain"]

@@ -96,6 +96,8 @@ def _appending(hub: Hub, path: Path, item: dict[str, Any]) -> Edit:
 
 
 def _adding_shm(hub: Hub, server: Server) -> list[Edit]:
+    if any(slip.rule == "invalid-value" for layer in server.layers for slip in layer.slips):
+        return []  # the lists that it would join may not be usable
     size = shm_size(server.notebook, sum(server.devices.values())) if hub.platform == NEBARI else None
     volume = shm_volume(server.spec, size)
     mount = {"name": volume["name"], "mountPath": SHM_PATH}
