@@ -6,14 +6,16 @@ python benchmarks/hub_speed.py
 """
 
 import asyncio
+import gc
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from types import SimpleNamespace
 
 import psutil
@@ -60,6 +62,7 @@ async def measure():
     theirs = Config({"KubeSpawner": {**LIKE_Z2JH, "profile_list": first.profile_list}})
     await spawner(KubeSpawner, theirs).get_options_form()
 
+    gc.collect()  # the collection that is due after importing KubeSpawner is not ours
     before, stall, end = psutil.Process().memory_info().rss, 0.0, float("inf")
     await first.get_options_form()
     while time.perf_counter() < end:  # through the first listing, and some watching after it
@@ -70,11 +73,15 @@ async def measure():
     assert "Ready now" in await first.get_options_form()
 
     rounds = []
-    for _ in range(200):
+    for number in range(300):
         pair = [spawner(GPUSpawner, ours), spawner(KubeSpawner, theirs)]
-        forms = [await timed(made.get_options_form) for made in pair]
-        rounds.append([*forms, *[await timed(lambda made=made: build_pod(made)) for made in pair]])
-    form, their_form, pod, their_pod = (1000 * median(column) for column in zip(*rounds))
+        turn = -1 if number % 2 else 1  # whichever goes second finds the processor's caches warm
+        forms = [await timed(made.get_options_form) for made in pair[::turn]][::turn]
+        pods = [await timed(partial(build_pod, made)) for made in pair[::turn]][::turn]
+        rounds.append([*forms, *pods])
+    form, their_form, pod, their_pod = (
+        1000 * mean([median(column[::2]), median(column[1::2])]) for column in zip(*rounds)
+    )
     print(f"  form {form:.2f} ms, KubeSpawner's {their_form:.2f} ms, ratio {form / their_form:.2f}")
     print(f"  pod  {pod:.2f} ms, KubeSpawner's {their_pod:.2f} ms, ratio {pod / their_pod:.2f}")
     print(f"  {added:.0f} MiB added, longest stall {1000 * stall:.0f} ms")

@@ -82,7 +82,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def run() -> NoReturn:
     """The console script."""
-    if sys.argv[1:2] != ["demo"]:
+    if sys.argv[1:2] not in (["demo"], ["doctor"]):
         gc.disable()  # these commands are brief, and what they build stays in use to the end
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -94,5 +94,7 @@ def run() -> NoReturn:
         status = COULD_NOT_RUN
     except KeyboardInterrupt:
         status = 130
-    gc.freeze()  # or the interpreter walks it all once more on its way out
+    if sys.argv[1:2] == ["lint"]:
+        sys.stderr.flush()
+        os._exit(status)  # taking the interpreter apart would be a tenth of the run
     sys.exit(status)

@@ -13,6 +13,7 @@ from gpu_profiles.located import Map, plain
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
 from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.nodes import portable
 from gpu_profiles.readers.overrides import OVERRIDE, Layer
 from gpu_profiles.readers.profile_list import TYPED, Profile
 
@@ -56,6 +57,8 @@ def scenario_of(hub: Hub) -> Scenario:
     ]
     spawner = Map({**_override(hub.base), "profile_list": [_profile(each) for each in written]})
     options = {"complete": True, **options_for(hub, [])}
+    # Groups whose GPUs never work are shown too, as they would be.
+    options["node_groups"] = {**portable(hub.options, hub.cluster)["node_groups"], **options["node_groups"]}
     for group in options["node_groups"].values():
         if isinstance(profile := group.get("profile"), dict) and profile.get("access", "all") != "all":
             # There is no Keycloak here to judge Nebari's `access`, so the demo's admin stands for those whom it names.

@@ -141,7 +141,7 @@ class Deployment:
 
     def review(self, profiles: Sequence[Profile]) -> None:
         """Log, once for each profile, what is added to it and what keeps it from starting."""
-        for profile in map(dict, map(mapping, profiles)):
+        for profile in profiles:
             if (slug := slug_of(profile)) not in self._reviewed:
                 self._reviewed.add(slug)
                 for level, remark in dict.fromkeys(self._remarks(profile)):

@@ -14,9 +14,10 @@ class SpawnRefused(HTTPError):
     `cause` is `impossible`, `forbidden`, `user_cap`, `group_cap` or `timeout`.
     """
 
-    def __init__(self, cause: str, message: str) -> None:
+    def __init__(self, cause: str, message: str, node_group: str | None = None) -> None:
         super().__init__({"impossible": 400, "timeout": 408}.get(cause, 403), "%s", message)
         self.cause = cause
+        self.node_group = node_group
         self.jupyterhub_message = message
 
     def __str__(self) -> str:

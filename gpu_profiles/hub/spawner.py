@@ -26,7 +26,7 @@ from gpu_profiles.hub.refusals import SpawnRefused, keep_hub_up
 from gpu_profiles.hub.startup import check_when_hub_starts, deployment_of
 from gpu_profiles.located import dig, mapping
 from gpu_profiles.profiles.additions import HIDE_GPUS
-from gpu_profiles.profiles.generate import Profile, slug_of
+from gpu_profiles.profiles.generate import Profile, group_of, slug_of
 from gpu_profiles.profiles.prediction import Prediction
 
 
@@ -40,7 +40,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._profile_settings, self._longer_timeout = Overridden(), Overridden()
         self._profile_name = ""
-        self._hid_gpus = self._made_pod = False
+        self._is_loading = self._hid_gpus = self._made_pod = False
         self._prediction: Prediction | None = None
         super().__init__(*args, **kwargs)
         self._deployment = deployment_of(self)
@@ -55,34 +55,39 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         profiles = await maybe_future(self.profile_list(self)) if callable(self.profile_list) else self.profile_list
         return [profiles[key] for key in sorted(profiles)] if isinstance(profiles, dict) else list(profiles or ())
 
-    def _allowed(self, profiles: Sequence[Profile]) -> list[Profile]:
+    def _chosen(self, profiles: Sequence[Profile]) -> Profile:
+        """The profile that was asked for, with the choices that this user may make."""
         self._deployment.review(profiles)
-        return access.allowed_profiles(profiles, access.Person.of(self.user))
-
-    async def load_user_options(self) -> None:
-        self._profile_settings.undo(self)
-        self._profile_name = ""
-        try:
-            await super().load_user_options()
-        finally:
-            self._profile_settings.has_set(self)
-
-    def _load_profile(self, slug: str | None, profile_list: list[Profile]) -> None:
-        allowed = self._get_initialized_profile_list(self._allowed(profile_list))
-        asked = self._get_profile(slug, profile_list if slug or not allowed else allowed)
-        own = next((profile for profile in allowed if profile["slug"] == asked["slug"]), None)
-        self._profile_name = asked["display_name"]
+        person, slug = access.Person.of(self.user), self.user_options.get("profile")
+        if not slug:
+            allowed = access.allowed_profiles(profiles, person) or profiles
+            slug = slug_of(next((profile for profile in allowed if profile.get("default")), allowed[0]))
+        asked = self._get_profile(slug, [{**profile, "slug": slug_of(profile)} for profile in profiles])
+        own = access.allowed_profiles([asked], person)
         picks = [
             ("profile_options", key, "choices", pick)
             for key, pick in self.user_options.items()
             if isinstance(pick, str)
         ]
-        if own is None or any(dig(own, *pick) is None and dig(asked, *pick) is not None for pick in picks):
-            what = "this profile" if own is None else "this choice"
-            raise self._refusal(
-                "forbidden", f"You may not use {what}. Choose another, or ask the hub's admins for access.", asked
-            )
-        super()._load_profile(asked["slug"], allowed)
+        if not own or any(dig(own[0], *pick) is None and dig(asked, *pick) is not None for pick in picks):
+            message = f"You may not use this {'choice' if own else 'profile'}. Choose another, or ask the hub's admins."
+            raise SpawnRefused("forbidden", message, group_of(asked))
+        return {**own[0], "default": True}
+
+    def _get_initialized_profile_list(self, profile_list: list[Profile]) -> Any:
+        if self._is_loading and profile_list:
+            profile_list = [self._chosen(profile_list)]
+            self._profile_name = profile_list[0]["display_name"]
+        return super()._get_initialized_profile_list(profile_list)
+
+    async def load_user_options(self) -> None:
+        self._profile_settings.undo(self)
+        self._profile_name, self._is_loading = "", True
+        try:
+            await super().load_user_options()
+        finally:
+            self._is_loading = False
+            self._profile_settings.has_set(self)
 
     def _apply_overrides(self, spawner_override: dict[str, Any]) -> None:
         self._profile_settings.will_set(self, spawner_override)
@@ -104,11 +109,12 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         return self._form if self.profile_list else ""
 
     async def _form(self, spawner: KubeSpawner) -> str:
-        profiles, deployment = self._allowed(await self._profiles()), self._deployment
+        deployment, person, profiles = self._deployment, access.Person.of(self.user), await self._profiles()
+        deployment.review(profiles)
+        profiles = access.allowed_profiles(profiles, person)
         if self.profile_form_template or self.additional_profile_form_template_paths != [str(TEMPLATES)]:
             return str(self._render_options_form(profiles))  # the deployment's own form, or fancy-profiles'
         deployment.start_watching(self.api, self.namespace)
-        person = access.Person.of(self.user)
         viewer = Viewer(
             getattr(self.user, "admin", False) is True,
             self.user_options or mapping(getattr(self.orm_spawner, "user_options", None)),
@@ -170,18 +176,15 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         finally:
             ledger.reserved.pop(key, None)
 
-    def _refusal(self, cause: str, message: str, profile: Mapping[str, Any] | None = None) -> SpawnRefused:
-        fits = self._prediction.placement.fits if self._prediction and not profile else ()
-        group = fits[0].group.name if fits else dig(profile, "kubespawner_override", "node_group") or ""
-        self._deployment.metrics.refusals[group, cause] += 1
-        keep_hub_up(self.user)
-        return SpawnRefused(cause, message)
+    def _refusal(self, cause: str, message: str) -> SpawnRefused:
+        fits = self._prediction.placement.fits if self._prediction else ()
+        return SpawnRefused(cause, message, fits[0].group.name if fits else None)
 
     # The wait
 
     async def _timeout_for_choice(self) -> int:
-        profiles = self._get_initialized_profile_list(self._allowed(await self._profiles()))
-        profile = self._get_profile(self.user_options.get("profile"), profiles) if profiles else {}
+        profiles = await self._profiles()
+        profile = self._get_initialized_profile_list([self._chosen(profiles)])[0] if profiles else {}
         overrides = [mapping(profile.get("kubespawner_override"))]
         for key, option in profile.get("profile_options", {}).items():
             choices = option.get("choices", {})
@@ -200,6 +203,14 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         return answer
 
     async def _start(self) -> Any:
+        try:
+            return await self._start_in_time()
+        except SpawnRefused as refusal:
+            self._deployment.metrics.refusals[refusal.node_group or "", refusal.cause] += 1
+            keep_hub_up(self.user)
+            raise
+
+    async def _start_in_time(self) -> Any:
         self._prediction, self._made_pod, seconds = None, False, self.start_timeout
         try:
             # Just ahead of the hub's own deadline, which would not say why.

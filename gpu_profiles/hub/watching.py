@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _PAGE = 200  # objects; a page is parsed in one go, so this bounds the stall
@@ -24,20 +26,39 @@ async def _response(list_call: Callable[..., Any], **query: Any) -> Any:
     return response
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A page's objects would otherwise look long-lived, and set off full collections that stall the hub."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _pass_on(body: bytes, on_change: Callable[[Any, bool], None]) -> Any:
+    page = json.loads(body)
+    for item in page["items"]:
+        on_change(item, False)
+    return page["metadata"]
+
+
 async def list_all(list_call: Callable[..., Any], on_change: Callable[[Any, bool], None]) -> str:
     """Pass on every object, and return the version from which to watch."""
     more: dict[str, str] = {}
     while True:
         response = await _response(list_call, limit=_PAGE, **more)
         try:
-            page = json.loads(await asyncio.wait_for(response.read(), 6 * _PATIENCE))
+            body = await asyncio.wait_for(response.read(), 6 * _PATIENCE)
         finally:
             response.release()
-        for item in page["items"]:
-            on_change(item, False)
-        if not page["metadata"].get("continue"):
-            return str(page["metadata"]["resourceVersion"])
-        more = {"_continue": page["metadata"]["continue"]}
+        with _no_collection():
+            metadata = _pass_on(body, on_change)
+        if not metadata.get("continue"):
+            return str(metadata["resourceVersion"])
+        more = {"_continue": metadata["continue"]}
 
 
 async def _lines(response: Any) -> AsyncIterator[bytes]:

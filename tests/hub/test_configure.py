@@ -143,18 +143,11 @@ async def test_on_nebari_a_generated_profile_has_its_home_and_obeys_access(plane
 
 @pytest.fixture
 def add_ons(monkeypatch):
-    wanted = (
-        "jhub-apps",
-        "jupyterhub-fancy-profiles",
-        "structlog",
-        "cachetools",
-        "pyjwt",
-        "fastapi",
-        "starlette",
-        "annotated-doc",
-        "typing-inspection",
+    # The rest of what jhub-apps depends on is for the apps themselves.
+    folder = packages(
+        "add-ons", "structlog", "cachetools", "pyjwt", "fastapi", alone=("jhub-apps", "jupyterhub-fancy-profiles")
     )
-    monkeypatch.setattr(sys, "path", [*sys.path, str(packages("add-ons", *wanted))])
+    monkeypatch.setattr(sys, "path", [*sys.path, str(folder)])
 
 
 @pytest.mark.slow

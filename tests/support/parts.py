@@ -25,41 +25,27 @@ def conda_programs(*specs):
         missing(str(error))
 
 
+def _make(folder, *commands):
+    if not (folder / ".finished").exists():
+        for command in commands:
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                missing(f"could not make {folder.name}: {done.stderr[-2000:]}")
+        (folder / ".finished").touch()
+
+
 def environment(name, *requirements, python=sys.executable):
     """The Python of a virtual environment that has these requirements, and not this package."""
     folder = cache_folder() / f"{name}-{crc32(repr((requirements, os.path.realpath(python))).encode()):08x}"
-    if not (folder / ".finished").exists():
-        for command in (
-            [python, "-m", "venv", "--clear", folder],
-            [folder / "bin/pip", "install", "--quiet", *requirements],
-        ):
-            done = subprocess.run(command, capture_output=True, text=True)
-            if done.returncode:
-                missing(f"could not make the environment {name}: {done.stderr[-2000:]}")
-        (folder / ".finished").touch()
+    _make(folder, [python, "-m", "venv", "--clear", folder], [folder / "bin/pip", "install", "--quiet", *requirements])
     return folder / "bin/python"
 
 
-def packages(name, *requirements):
-    """A folder for `sys.path` that has these packages, without their dependencies."""
-    folder = cache_folder() / f"{name}-{crc32(repr((requirements, sys.version_info[:2])).encode()):08x}"
-    if not (folder / ".finished").exists():
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            "install",
-            "--quiet",
-            "--no-deps",
-            "--upgrade",
-            "--target",
-            folder,
-            *requirements,
-        ]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode:
-            missing(f"could not install {name}: {done.stderr[-2000:]}")
-        (folder / ".finished").touch()
+def packages(name, *requirements, alone=()):
+    """A folder for `sys.path` that has some requirements, and some packages without their dependencies."""
+    folder = cache_folder() / f"{name}-{crc32(repr((requirements, alone, sys.version_info[:2])).encode()):08x}"
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target", folder]
+    _make(folder, [*install, *requirements], [*install, "--no-deps", *alone])
     return folder
 
 

@@ -72,7 +72,7 @@ def no_node_groups(survey: Survey) -> Iterator[Remark]:
     """
     hub = survey.hub
     if (
-        not hub.cluster.groups
+        not (hub.cluster.groups or hub.facts.fargate)
         and hub.platform != NODES
         and all(each.rule != "invalid-node-group" for each in hub.remarks)
     ):
