@@ -9,6 +9,7 @@ from typing import Any
 
 from gpu_profiles.located import Map, Opaque, dig, mapping, merged
 from gpu_profiles.phrases import kind_of
+from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.documents import Document, parse
 from gpu_profiles.readers.facts import AUTOSCALER, Facts
 from gpu_profiles.readers.hub import NEBARI, NODES, Z2JH, Hub
@@ -25,6 +26,7 @@ _NEBARI_KEYS = (
     "amazon_web_services",
     "google_cloud_platform",
 )
+_EVERYDAY_KEYS = ("provider", "complete", "strict", "daemonsets")
 _NOT_HELM = r"node_groups|project_name|jupyterlab:|eksctl\.io/v|karpenter\.sh/v"
 _DECLARED = Facts(described=[AUTOSCALER])  # a declaration also lists the groups that are scaled to zero
 _SHOW_JSON = "give the output of `terraform show -json`"
@@ -47,7 +49,10 @@ def format_of(data: Any) -> str | None:
         return NODES
     from gpu_profiles.readers.z2jh import values_path
 
-    return None if values_path(data) is None else Z2JH
+    if values_path(data) is not None:
+        return Z2JH
+    # A node file may hold options alone, for groups that another file declares.
+    return NODES if any(key in data for key in OPTIONS if key not in _EVERYDAY_KEYS) else None
 
 
 def _refuse_hcl(source: Source) -> None:
@@ -158,7 +163,8 @@ def _nodes_in_all(documents: Sequence[Document], nodes: Nodes | None = None) -> 
     for document in documents:
         if not _is_imported(document) and (found := _nodes_in(document)):
             remarks = list(_document_remarks(document))
-            nodes = _beneath(nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=_DECLARED))
+            facts = _DECLARED if "node_groups" in found.config else Facts()
+            nodes = _beneath(nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=facts))
     return nodes
 
 
@@ -183,8 +189,8 @@ def _with_nodes(read: Callable[[Nodes | None], Hub], nodes: Nodes | None) -> Hub
     hub = read(nodes)
     if nodes is None:
         return hub
-    # Live nodes and storage classes add to GPUSpawner's own groups; any other source stands in for them.
-    if nodes.config.get("node_groups") == {} and AUTOSCALER not in nodes.facts.described:
+    # Live nodes, storage classes and options add to GPUSpawner's own groups; any other source stands in for them.
+    if not nodes.config.get("node_groups") and AUTOSCALER not in nodes.facts.described:
         own = _spawner_nodes(hub.values) if hub.platform != NEBARI else None
         hub = read(_beneath(nodes).plus(own)) if own else hub
     return hub._replace(facts=nodes.facts)

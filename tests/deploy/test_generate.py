@@ -198,3 +198,12 @@ def test_a_restriction_that_plain_z2jh_cannot_enforce_leaves_the_profile_out(cli
     nodes = write("node_groups: {t4: {instance: g4dn.xlarge, profile: {allowed_groups: [gpu]}}}")
     assert "NVIDIA" not in generated(cli, nodes)
     assert load(generated(cli, nodes, "--for", "pack"))["jupyterhub"]["custom"]["profiles"][-1]["groups"] == ["gpu"]
+
+
+def test_a_node_file_may_hold_options_alone(cli):
+    options = write("gpu_profile: {images: [a/torch:1, a/jax:1], sizes: [4]}", "options.yaml")
+    profiles = load(generated(cli, write(NEBARI), "--nodes", options))["profiles"]["jupyterlab"]
+    overrides = [profile["kubespawner_override"] for profile in profiles if "T4" in profile["display_name"]]
+    assert [(each["image"], each["extra_resource_limits"]) for each in overrides] == [
+        (image, {"nvidia.com/gpu": 4}) for image in ("a/torch:1", "a/jax:1")
+    ]
