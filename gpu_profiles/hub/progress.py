@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gpu_profiles.located import dig
+
 # stage: (what the user is told, what a timeout says)
 STAGES = {
     "looking": ("No running machine has room yet. Waiting for one…", "no machine had room, and none was started"),
@@ -120,6 +122,12 @@ class Wait:
         if reason in ("Failed", "BackOff", "ErrImagePull") and re.search("(?i)pull", message):
             return "no-image"
         return _BY_REASON.get(reason)
+
+    def read_pod(self, pod: Any) -> None:
+        """The scheduler folds a new message into an old event, so only the pod is sure to have its last word."""
+        for condition in dig(pod, "status", "conditions") or ():
+            if condition.get("reason") == "Unschedulable":
+                self.read({"reason": "FailedScheduling", "message": condition.get("message")})
 
     def read(self, event: Mapping[str, Any]) -> str:
         """What to tell the user after this event."""

@@ -24,8 +24,8 @@ class SpawnRefused(HTTPError):
         return self.jupyterhub_message
 
 
-def keep_hub_up(user: Any) -> None:
+def keep_hub_up(handler: Any) -> None:
     """Hubs without SpawnException count a refusal towards `consecutive_failure_limit`, at which they exit."""
-    hub_settings = getattr(user, "settings", None)
+    hub_settings = getattr(handler, "settings", None)  # the user has only a copy
     if isinstance(hub_settings, dict) and not hasattr(jupyterhub.spawner, "SpawnException"):
         hub_settings["failure_count"] = hub_settings.get("failure_count", 0) - 1

@@ -207,7 +207,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             return await self._start_in_time()
         except SpawnRefused as refusal:
             self._deployment.metrics.refusals[refusal.node_group or "", refusal.cause] += 1
-            keep_hub_up(self.user)
+            keep_hub_up(self.handler)
             raise
 
     async def _start_in_time(self) -> Any:
@@ -219,6 +219,8 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             wait = Wait()
             for event in (events := self.events):
                 wait.read(event)
+            if events:
+                wait.read_pod(self.pod_reflector.pods.get(f"{self.namespace}/{self.pod_name}"))
             message = f"The server did not start in {seconds} seconds" + (f": {wait.cause}." if events else ".")
             if events and self._prediction and self._prediction.demand.devices:
                 raise self._refusal("timeout", message) from None  # GPUs being scarce is no fault of the hub's

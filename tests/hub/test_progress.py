@@ -56,3 +56,14 @@ def test_what_the_user_is_told(events, stage):
     wait = Wait()
     told = [wait.read({"reason": reason, "message": message}) for reason, message in events]
     assert (told[-1], wait.cause) == STAGES[stage]
+
+
+def test_the_pod_has_the_schedulers_last_word():
+    wait = Wait()
+    wait.read({"reason": "FailedScheduling", "message": "no nodes available to schedule pods"})
+    wait.read({"reason": "TriggeredScaleUp", "message": "pod triggered scale-up"})
+    wait.read_pod(None)
+    assert wait.stage == "starting"
+    condition = {"reason": "Unschedulable", "message": "0/1 nodes are available: 1 Insufficient nvidia.com/gpu."}
+    wait.read_pod({"status": {"conditions": [condition]}})
+    assert wait.stage == "driver"

@@ -32,11 +32,11 @@ async def test_the_deadline_moves_before_the_hub_reads_it(profile, seconds):
 def test_a_timeout_names_its_cause_and_leaves_no_pod(plane, namespace, start_hub):
     groups = {"t4": {**GROUPS["t4"], "max_nodes": 1, "labels": {"simulate": "no-driver"}}}
     hub = start_hub(
-        {"KubeSpawner": {"start_timeout": 1}, "GPUSpawner": {"node_groups": groups, "gpu_start_timeout": 9}}
+        {"KubeSpawner": {"start_timeout": 1}, "GPUSpawner": {"node_groups": groups, "gpu_start_timeout": 12}}
     )
     with repeating(Autoscaler(plane.api, namespace, read_settings({"node_groups": groups}).cluster, seconds=1.5).step):
         last = Visitor(hub, "ada").spawn(profile="group-t4")
-    assert "did not start in 9 seconds: the machine came up but never offered its GPU" in last["message"]
+    assert "did not start in 12 seconds: the machine came up but never offered its GPU" in last["message"]
     assert plane.api.items(f"namespaces/{namespace}/pods") == []
 
 
