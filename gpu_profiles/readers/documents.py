@@ -17,7 +17,7 @@ from gpu_profiles.readers.scalars import YAML_1_2, Dialect, key_text, plain_valu
 from gpu_profiles.readers.source import Source, Unreadable
 
 MAX_DEPTH = 64
-MAX_VALUES = 250_000  # as written
+MAX_VALUES = 200_000  # as written
 MAX_EXPANDED_VALUES = 1_000_000  # with every alias written out
 
 _PLACEHOLDER, _COLON, _QUESTION_MARK = "\ue000", "\ue001", "\ue002"  # masks, from the private-use range

@@ -115,4 +115,6 @@ class Source:
         return starts[line - 1], starts[line] - (2 if self.text.endswith("\r\n", 0, starts[line]) else 1)
 
     def unreadable(self, reason: str, offset: int | None = None) -> Unreadable:
-        return Unreadable(self.name, reason, None if offset is None else self.position(offset))
+        # Only the lines up to the fault are counted: a file that is refused may have millions.
+        position = None if offset is None else self.with_text(self.text[: offset + 1]).position(offset)
+        return Unreadable(self.name, reason, position)

@@ -93,7 +93,7 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("[" * 100_000, "nested deeper than the limit of 64"),
         (DEEP_BY_ALIAS, "nested deeper than the limit of 64"),
         (BOMB, "aliases expand past the limit"),
-        ("[" + "1," * 260_000 + "]", "more values than the limit of 250,000"),
+        ("[" + "1," * 201_000 + "]", "more values than the limit of 200,000"),
     ],
     ids=lambda value: value[:20],
 )
