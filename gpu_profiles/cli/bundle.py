@@ -14,6 +14,7 @@ from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
 from gpu_profiles.cli.inputs import add_input_arguments, config_for, read_all, shared_inputs
 from gpu_profiles.deploy.bundle import bundle_values, values_root, written_into
+from gpu_profiles.deploy.plan import has_block
 from gpu_profiles.lint import yaml_text
 from gpu_profiles.lint.splices import CannotEdit, nested
 from gpu_profiles.located import dig
@@ -42,6 +43,8 @@ def main(options: Namespace) -> int:
         )
     notices: list[str] = []
     has_doctor = bool(hub and dig(hub.values, "singleuser", "extraFiles", DOCTOR_KEY))
+    for source in filter(has_block, [*inputs.files, *inputs.layers]):
+        notices.append(f"{source.name} has profiles from `generate`; delete that block, or users see them twice")
     values = bundle_values(hub, options.doctor or has_doctor, notices)
     for notice in notices:
         complain(notice)

@@ -69,7 +69,8 @@ def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     started = stack.enter_context(hub(plane, _NAMESPACE, folder / "hub", scenario.config, port=port))
     print(
         f"\nJupyterHub is at {started.url}\n"
-        f"Log in with any name ({ADMIN} is an admin) and the password {started.password}\n\n"
+        f"Log in with any name and the password {started.password}\n"
+        f"The user {ADMIN} is an admin, and a member of every group that a profile is restricted to.\n\n"
         "The hub, the API server and the scheduler are real. Nodes, GPUs and the autoscaler are simulated:\n"
         "a server is JupyterLab on this machine, with your permissions, and no GPU of its own.\n\n"
         f"The hub's log:  {started.process.log}\n"

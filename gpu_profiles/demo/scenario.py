@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.groups import Cluster
+from gpu_profiles.demo.hub import ADMIN
 from gpu_profiles.demo.programs import DemoFailed
 from gpu_profiles.deploy.restrictions import options_for
-from gpu_profiles.located import Map, plain
+from gpu_profiles.located import Map, plain, sequence
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
 from gpu_profiles.readers.hub import Hub
@@ -48,6 +49,14 @@ def _profile(profile: Profile) -> dict[str, Any]:
     return {"display_name": profile.name, **_shown(profile.data, profile.layer), "profile_options": usable}
 
 
+def _groups_named(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        names = data.get("allowed_groups")
+        yield from map(str, [names] if isinstance(names, str) else sequence(names))
+    for child in data.values() if isinstance(data, dict) else sequence(data):
+        yield from _groups_named(child)
+
+
 def scenario_of(hub: Hub) -> Scenario:
     if not hub.cluster.groups:
         problems = [remark.message for remark in hub.remarks if remark.rule == "invalid-node-group"]
@@ -64,6 +73,8 @@ def scenario_of(hub: Hub) -> Scenario:
             # There is no Keycloak here to judge Nebari's `access`, so the demo's admin stands for those whom it names.
             group["profile"] = {
                 **{key: value for key, value in profile.items() if key not in NEBARI_ACCESS_KEYS},
-                "allowed_users": ["admin"],
+                "allowed_users": [ADMIN],
             }
-    return Scenario(hub.cluster, plain({"KubeSpawner": spawner, "GPUSpawner": options}))
+    config = plain({"KubeSpawner": spawner, "GPUSpawner": options})
+    groups = {name: {"users": [ADMIN]} for name in _groups_named(config)}
+    return Scenario(hub.cluster, {**config, "JupyterHub": {"load_groups": groups}})

@@ -134,6 +134,10 @@ def as_text(plan: Plan, existing: Any) -> str:
     return yaml_text.dump(document)
 
 
+def has_block(source: Source) -> bool:
+    return re.search(_BLOCK, source.text) is not None
+
+
 def without_block(source: Source) -> Source:
     """A file without what an earlier run wrote, but with its lines where they were."""
     if (

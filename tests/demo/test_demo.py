@@ -12,6 +12,9 @@ import pytest
 import requests
 
 from gpu_profiles.demo.programs import CONTROL_PLANE
+from gpu_profiles.demo.scenario import scenario_of
+from gpu_profiles.readers.recognise import read_hubs
+from gpu_profiles.readers.source import Source
 from tests.support.parts import conda_programs
 from tests.support.visitors import Visitor
 
@@ -67,3 +70,18 @@ def test_a_file_without_usable_groups(cli, text, message, monkeypatch):
     done = cli("demo", "-", stdin=text)
     assert done.status == 2
     assert message in done.err
+
+
+def test_the_admin_can_preview_restricted_profiles():
+    text = """\
+singleuser:
+  profileList: [{display_name: Staff, allowed_groups: [staff]}]
+hub:
+  config:
+    GPUSpawner:
+      node_groups:
+        t4: {instance: g4dn.xlarge, labels: {pool: t4}, profile: {allowed_groups: [lab]}}
+"""
+    (hub,) = read_hubs(Source("values.yaml", text), None)
+    groups = scenario_of(hub).config["JupyterHub"]["load_groups"]
+    assert groups == {"staff": {"users": ["admin"]}, "lab": {"users": ["admin"]}}

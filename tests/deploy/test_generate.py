@@ -207,3 +207,9 @@ def test_a_node_file_may_hold_options_alone(cli):
     assert [(each["image"], each["extra_resource_limits"]) for each in overrides] == [
         (image, {"nvidia.com/gpu": 4}) for image in ("a/torch:1", "a/jax:1")
     ]
+
+
+def test_a_bundle_after_generate_warns_of_doubled_profiles(cli):
+    assert "twice" not in cli("bundle", write(NEBARI)).err
+    generated(cli, "config.yaml", "--write")
+    assert "config.yaml has profiles from `generate`" in cli("bundle", "config.yaml").err
