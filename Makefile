@@ -24,8 +24,12 @@ check: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --nitpicky --fresh-env docs docs/_build
+
 benchmark: .venv/.dev
 	$(BIN)/python benchmarks/lint_speed.py
+	$(BIN)/python -m benchmarks.other_checkers
 	$(BIN)/python benchmarks/hub_speed.py
 	$(BIN)/python benchmarks/nodes_speed.py --control-plane
 
