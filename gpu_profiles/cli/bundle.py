@@ -19,9 +19,9 @@ from gpu_profiles.lint import yaml_text
 from gpu_profiles.lint.splices import CannotEdit, nested
 from gpu_profiles.located import dig
 from gpu_profiles.profiles.additions import DOCTOR_KEY
-from gpu_profiles.readers.hub import NODES
+from gpu_profiles.readers.hub import BUNDLE_MARK, NODES
 
-_HEADING = "# Written by `gpu-profiles bundle`. Run it again after upgrading gpu-profiles or changing node groups.\n"
+_HEADING = f"{BUNDLE_MARK} Run it again after upgrading gpu-profiles or changing node groups.\n"
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -14,6 +14,7 @@ from gpu_profiles.cluster.taints import EFFECTS, Taint
 from gpu_profiles.hardware.allocatable import DAEMONSETS
 from gpu_profiles.hardware.catalog import find_instance
 from gpu_profiles.located import Opaque, Place, locate
+from gpu_profiles.phrases import nearest
 
 CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
 GROUP_KEYS = (
@@ -22,6 +23,7 @@ GROUP_KEYS = (
     *("allocatable_by_instance", "possible_labels", "zones", "provisioner", "unknown"),
     *("profile", "driver_capabilities", "runtime_class"),
 )
+_NO_HARDWARE = "needs `instance`, or `machine` or `allocatable` for hardware of your own"
 _EFFECT_SPELLINGS = {effect.lower(): effect for effect in EFFECTS}
 
 
@@ -57,7 +59,7 @@ def read_group(
     names = instance_names(field["instance"])
     unknown = [item.choice(GROUP_KEYS) for item in field["unknown"].items()]
     if not (names or field["machine"] or field["allocatable"] or field["labels"] or "instance" in unknown):
-        raise field.invalid("needs `instance`, or `machine` or `allocatable` for hardware of your own")
+        raise field.invalid(_NO_HARDWARE)
     if provider is None:
         provider = next((found.provider for found in map(find_instance, names) if found), "other")
     labels, spot, sharing = (
@@ -128,5 +130,8 @@ def read_cluster(config: Mapping[str, Any], complete: bool = False) -> tuple[Clu
         try:
             groups.append(read_group(name, field, provider, root["daemonsets"], locate(config, *field.path)))
         except Invalid as problem:
+            # Such an entry may be meant to add keys to a group from another file.
+            if problem.reason == _NO_HARDWARE and (meant := nearest(name, (key for key, _ in entries if key != name))):
+                problem = field.invalid(f"{_NO_HARDWARE}; or did you mean the group `{meant}`?")
             problems.append(problem)
     return Cluster(groups, complete and not problems), problems

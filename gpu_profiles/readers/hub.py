@@ -14,6 +14,7 @@ from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import Remark
 
 NEBARI, Z2JH, PACK, NODES = "nebari", "z2jh", "pack", "nodes"
+BUNDLE_MARK = "# Written by `gpu-profiles bundle`."  # starts a file that holds nothing else
 
 
 class Hub(NamedTuple):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gpu_profiles.located import Map, Opaque, dig, mapping, merged
-from gpu_profiles.phrases import kind_of
+from gpu_profiles.phrases import did_you_mean, kind_of
 from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.documents import Document, parse
 from gpu_profiles.readers.facts import AUTOSCALER, Facts
@@ -26,7 +26,7 @@ _NEBARI_KEYS = (
     "amazon_web_services",
     "google_cloud_platform",
 )
-_EVERYDAY_KEYS = ("provider", "complete", "strict", "daemonsets")
+_TELLING_KEYS = [key for key in OPTIONS if key not in ("provider", "complete", "strict", "daemonsets")]
 _NOT_HELM = r"node_groups|project_name|jupyterlab:|eksctl\.io/v|karpenter\.sh/v"
 _DECLARED = Facts(described=[AUTOSCALER])  # a declaration also lists the groups that are scaled to zero
 _SHOW_JSON = "give the output of `terraform show -json`"
@@ -52,7 +52,7 @@ def format_of(data: Any) -> str | None:
     if values_path(data) is not None:
         return Z2JH
     # A node file may hold options alone, for groups that another file declares.
-    return NODES if any(key in data for key in OPTIONS if key not in _EVERYDAY_KEYS) else None
+    return NODES if any(key in data for key in _TELLING_KEYS) else None
 
 
 def _refuse_hcl(source: Source) -> None:
@@ -113,6 +113,8 @@ def _not_understood(source: Source, documents: Sequence[Document], expected: str
     if dig(data, "format_version") and len(data) == 1:
         return source.unreadable("this Terraform state is empty")
     found = "no key that is known here" if isinstance(data, dict) else kind_of(data)
+    if isinstance(data, dict):
+        found += next(filter(None, (did_you_mean(key, _TELLING_KEYS) for key in list(data)[:20])), "")
     if dig(data, "items") == []:
         found = "an empty list"
     elif isinstance(kind := dig(data, "items", 0, "kind") or dig(data, "kind"), str):

@@ -135,3 +135,8 @@ def test_a_cluster_that_refuses(cli, plane, tmp_path):
     config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{free_port()}"
     assert "cannot reach the cluster" in refusal(config)
     assert "cannot use the kubeconfig" in refusal("token: wrong-token: [")
+
+
+def test_a_file_whose_only_key_is_misspelt(cli):
+    done = cli("nodes", "-", stdin="nodegroups: {a: {instance: m5.large}}")
+    assert (done.status, "did you mean `node_groups`?" in done.err) == (2, True)

@@ -92,3 +92,8 @@ def test_labels_and_taints_that_clouds_add():
     eks = group_of(instance="g4dn.xlarge")
     assert not eks.taints
     assert "eks.amazonaws.com/nodegroup" not in eks.node_types[0].labels
+
+
+def test_keys_added_to_a_misspelt_group():
+    _, (problem,) = read_cluster({"node_groups": {"clas": {"spot": True}, "class": {"instance": "g4dn.xlarge"}}})
+    assert str(problem).endswith("or did you mean the group `class`?")

@@ -1,4 +1,5 @@
 import base64
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from unittest import mock
 import pytest
 from traitlets.config import Config
 
+from gpu_profiles.cluster.declaration import read_cluster
+from gpu_profiles.demo.nodes import node_manifest
 from gpu_profiles.deploy.bundle import ARCHIVE_PATH, SNIPPET_KEY
 from tests.deploy.test_generate import NEBARI, NODES, load, write
 from tests.support.linting import loud, only, run_lint
@@ -104,3 +107,16 @@ def test_a_hub_on_nebari_s_runtime_starts_from_the_bundle_alone(cli, plane, name
     (pod,) = plane.api.items(f"namespaces/{namespace}/pods")
     assert (pod["spec"]["nodeName"], gpus(pod)) == ("t4-1", 1)
     assert mounted(pod)["/usr/local/bin/gpu-profiles"]["secret"]["secretName"] == "singleuser"
+
+
+def test_a_bundle_in_its_own_file_goes_stale(cli):
+    nodes = "node_groups:\n  t4: {instance: g4dn.xlarge, max_nodes: 2, labels: {pool: t4}}\n"
+    Path("nodes.yaml").write_text(nodes)
+    Path("bundle.yaml").write_text(cli("bundle", "nodes.yaml").out)
+    assert "stale" not in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml").out
+    node = node_manifest(read_cluster(load(nodes))[0].groups[0])
+    node["metadata"]["labels"]["further"] = "label"
+    Path("live.json").write_text(json.dumps({"kind": "NodeList", "items": [node]}))
+    assert "stale" not in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml", "--nodes", "live.json").out
+    Path("nodes.yaml").write_text(nodes.replace("max_nodes: 2", "max_nodes: 3"))
+    assert "differs in the size limits of t4" in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml").out

@@ -10,7 +10,7 @@ from gpu_profiles.lint.rule import Example, Rule, in_nebari_groups, in_override,
 from gpu_profiles.located import locate
 from gpu_profiles.phrases import listed
 from gpu_profiles.readers import remarks
-from gpu_profiles.readers.hub import NEBARI, NODES
+from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, NODES
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
 from gpu_profiles.readers.servers import Survey
 
@@ -143,13 +143,14 @@ unknown_rule = Rule(
 )
 
 
-def _facts(group: NodeGroup) -> dict[str, object]:
+def _facts(group: NodeGroup, is_live: bool) -> dict[str, object]:
     return {
         "instance type": [node.name for node in group.node_types],
         "attached GPUs": [
             (each.get("name"), int(each.get("count", 1))) for each in group.declaration.get("guest_accelerators") or ()
         ],
-        "labels": (group.labels, group.declaration.get("implied_labels") or {}),
+        # Live nodes show further labels, which no copy of a declaration has.
+        "labels": (group.labels, {} if is_live else group.declaration.get("implied_labels") or {}),
         "taints": set(group.taints),
         "size limits": (group.min_nodes, group.max_nodes),
         "spot setting": group.spot,
@@ -177,30 +178,33 @@ def _facts(group: NodeGroup) -> dict[str, object]:
     """),
 )
 def stale_node_groups(survey: Survey) -> Iterator[Remark]:
-    """The copy of a Nebari file's node groups that GPUSpawner is given no longer matches them.
+    """The copy of the node groups that `bundle` gave GPUSpawner no longer matches their source.
 
     The hub would size, offer and refuse servers by the old groups.
     """
     hub = survey.hub
+    place = locate(hub.values, "hub", "config", "GPUSpawner", "node_groups")
+    is_own_file = bool(place and place.source.text.startswith(BUNDLE_MARK))
     if (
-        hub.platform != NEBARI
+        not (hub.platform == NEBARI or is_own_file)
         or not hub.settings
         or not hub.settings.cluster.groups
         or hub.settings.cluster is hub.cluster
     ):
         return
     copies, real = hub.settings.cluster.named, hub.cluster.named
-    place = locate(hub.values, "hub", "config", "GPUSpawner", "node_groups")
+    help = "run `gpu-profiles bundle` again" if is_own_file else "run `gpu-profiles bundle FILE --write`"
     for name in sorted({*copies, *real}):
         if name not in copies:
             problem = f"lacks {name}" if real[name].offers_accelerators else ""
         elif name not in real:
             problem = f"has {name}, which the cluster does not" if hub.cluster.complete else ""
         else:
-            differing = [fact for fact, value in _facts(real[name]).items() if _facts(copies[name])[fact] != value]
+            source, copy = (_facts(groups[name], bool(hub.facts.sightings)) for groups in (real, copies))
+            differing = [fact for fact in source if source[fact] != copy[fact]]
             problem = f"differs in the {listed(differing)} of {name}" if differing else ""
         if problem:
-            message, help = f"GPUSpawner's copy of the node groups {problem}", "run `gpu-profiles bundle FILE --write`"
+            message = f"GPUSpawner's copy of the node groups {problem}"
             related = [(real[name].place, "the group itself")] if name in real else []
             yield Remark(
                 "stale-node-groups",
