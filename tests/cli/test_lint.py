@@ -219,6 +219,6 @@ def test_the_linter_imports_nothing_heavy():
         "traitlets",
         "kubernetes_asyncio",
         "asyncio",
-        "dataclasses",
+        *(["dataclasses"] if sys.version_info < (3, 14) else []),  # from then on argparse imports it
         "logging",
     }

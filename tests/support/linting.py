@@ -7,7 +7,7 @@ from gpu_profiles.readers.source import Source
 
 
 def source(text, name="config.yaml"):
-    return Source(name, dedent(text))
+    return Source(name, text if "\r" in text else dedent(text))  # from Python 3.14, dedent drops a lone CR
 
 
 def inputs_of(text, nodes=None, **options):

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from zlib import crc32
 
 import pytest
@@ -20,7 +22,9 @@ def missing(reason):
 def conda_programs(*specs):
     """The `bin` folder of some conda-forge packages."""
     try:
-        return fetch(specs)
+        # In a thread, since an async test has a running loop; and past the capture that a test may be reading.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(fetch, specs, partial(print, file=sys.__stderr__)).result()
     except DemoFailed as error:
         missing(str(error))
 
