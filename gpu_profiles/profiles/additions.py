@@ -113,7 +113,7 @@ def shm_size(container: Mapping[str, Any], devices: int, setting: float = Comple
 
 
 def shm_volume(spec: Mapping[str, Any], size: int | None) -> dict[str, Any]:
-    taken, name = {dig(volume, "name") for volume in sequence(spec.get("volumes"))}, SHM_VOLUME
+    taken, name = [dig(volume, "name") for volume in sequence(spec.get("volumes"))], SHM_VOLUME
     while name in taken:
         name += "-gpu"
     return {

@@ -124,3 +124,9 @@ def test_any_encoding_gives_the_same_places(encoding, newline):
     assert fix(inputs, RULES)[0].files[0].encode() == content.replace("\n", newline).replace("1Gi", "1G").encode(
         encoding
     )
+
+
+def test_a_volume_whose_name_is_a_map():
+    override = {"extra_resource_limits": {"nvidia.com/gpu": 1}, "extra_pod_config": {"volumes": [{"name": {"a": 1}}]}}
+    data = {"profiles": {"jupyterlab": [{"display_name": "GPU", "kubespawner_override": override}]}}
+    assert "invalid-pod" in [finding.rule for finding in answer(inputs_of(json.dumps(data))).findings]
