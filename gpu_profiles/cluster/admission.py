@@ -118,9 +118,10 @@ def _volumes(spec: Mapping[str, Any], names: set[str]) -> Iterator[Rejection]:
         if not isinstance(volume, dict):
             continue
         name, path = str(volume.get("name")), ("volumes", index, "name")
+        is_template = isinstance(volume.get("name"), Opaque) or ("{" in name and isinstance(volume["name"], str))
         if name in names:
             yield Rejection("invalid", f"has two volumes named `{name}`", path)
-        elif "{" not in name and not isinstance(volume.get("name"), Opaque) and not is_dns_label(name):
+        elif not is_template and not is_dns_label(name):
             yield Rejection("invalid", f"has a volume named `{name}`; use lower-case letters, digits and `-`", path)
         names.add(name)
         size = dig(volume, "emptyDir", "sizeLimit")
