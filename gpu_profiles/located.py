@@ -87,6 +87,12 @@ def place_of(container: Any, key: Any) -> Place | None:
     return container.places.get(key) if isinstance(container, (Map, Seq)) else None
 
 
+def nested(path: Path, value: Any) -> Any:
+    for key in reversed(path):
+        value = {key: value}
+    return value
+
+
 def dig(data: Any, *path: Key) -> Any:
     """The value at a path, or None if the path leads nowhere."""
     for key in path:

@@ -50,8 +50,8 @@ def _enabled_rules(options: Namespace, config: Config) -> frozenset[str]:
     enable, ignore = (
         {name.strip() for names in given for name in names.split(",")} for given in (options.enable, options.ignore)
     )
-    for name in sorted((enable | ignore) - set(RULES)):
-        raise CannotRun(no_such_rule(name))
+    if unknown := (enable | ignore) - set(RULES):
+        raise CannotRun(no_such_rule(min(unknown)))
     return frozenset((((DEFAULT_RULES | set(config.enable)) - set(config.ignore)) | enable) - ignore)
 
 

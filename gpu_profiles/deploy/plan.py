@@ -11,8 +11,8 @@ from gpu_profiles.deploy.restrictions import options_for
 from gpu_profiles.lint import yaml_text
 from gpu_profiles.lint.fixes import edited
 from gpu_profiles.lint.rules.startup import ENOUGH_SECONDS
-from gpu_profiles.lint.splices import CannotEdit, nested
-from gpu_profiles.located import Path, dig, find_opaque, merged, place_of, plain
+from gpu_profiles.lint.splices import CannotEdit
+from gpu_profiles.located import Path, dig, find_opaque, merged, nested, place_of, plain
 from gpu_profiles.profiles.additions import SHM_PATH, shm_volume
 from gpu_profiles.profiles.generate import Profile, is_generated
 from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, read_settings

@@ -9,18 +9,17 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.placement import LIKELY
 from gpu_profiles.located import dig, mapping, sequence
 from gpu_profiles.profiles.generate import is_generated
-from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
+from gpu_profiles.profiles.settings import ACCESS_KEYS, AUDIENCE_KEYS
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.nodes import portable
 from gpu_profiles.readers.servers import Outcome, Survey
 
-_KEYS = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
 Audience = dict[str, Any]
 
 
 def _own_audience(data: Mapping[str, Any]) -> Audience:
     access = data.get("access") or "all"
-    keys = AUDIENCE_KEYS if access == "all" else _KEYS
+    keys = AUDIENCE_KEYS if access == "all" else ACCESS_KEYS
     audience = {key: data[key] for key in keys if data.get(key) is not None}
     return {**audience, "access": "other"} if "allowed_teams" in data else audience
 
@@ -56,7 +55,7 @@ def _together(audiences: Sequence[Audience | None]) -> Audience | None:
     alike = [each for each in known if ("access" in each) == ("access" in known[0])]
     names = {
         key: list(dict.fromkeys(name for each in alike for name in each.get(key, ())))
-        for key in _KEYS
+        for key in ACCESS_KEYS
         if key != "access"
     }
     if not any(names.values()):
@@ -78,7 +77,7 @@ def options_for(hub: Hub, notices: list[str]) -> dict[str, Any]:
             notices.append(f"{group.name} gets no profile: {group.defects[0].message}")
             del options["node_groups"][group.name]
             options["complete"] = False
-        elif own is not False and not any(dig(own, key) is not None for key in _KEYS):
+        elif own is not False and not any(dig(own, key) is not None for key in ACCESS_KEYS):
             audience = _together([_audience(each) for each in outcomes if _uses(each, group)])
             if audience is None:
                 declared["profile"] = False

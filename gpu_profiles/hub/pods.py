@@ -12,7 +12,7 @@ from typing import Any
 from kubernetes_asyncio import client
 
 from gpu_profiles.cluster.demand import REQUIRED_TERMS, Requirement
-from gpu_profiles.located import dig, merged, plain
+from gpu_profiles.located import dig, merged, nested, plain
 from gpu_profiles.profiles.additions import DOCTOR_KEY, DOCTOR_PATH, SHM_VOLUME, Additions
 
 _ATTRIBUTES = {"mountPath": "mount_path", "subPath": "sub_path", "emptyDir": "empty_dir"}
@@ -140,10 +140,8 @@ def require(pod: Any, requirements: Sequence[Requirement]) -> None:
         return
     affinity = as_json(pod.spec.affinity) or {}
     added = [{"key": each.key, "operator": each.operator, "values": list(each.values)} for each in requirements]
-    narrowed: Any = [
+    narrowed = [
         {**term, "matchExpressions": [*term.get("matchExpressions", ()), *added]}
         for term in dig(affinity, *REQUIRED_TERMS[1:]) or [{}]
     ]
-    for key in reversed(REQUIRED_TERMS[1:]):
-        narrowed = {key: narrowed}
-    pod.spec.affinity = plain(merged(affinity, narrowed))
+    pod.spec.affinity = plain(merged(affinity, nested(REQUIRED_TERMS[1:], narrowed)))

@@ -159,7 +159,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             if prediction.demand.devices and self._hid_gpus:
                 remove_variables(pod, HIDE_GPUS)
             self._judge(pod, prediction)
-        ledger, key = self._deployment.ledger, f"{self.namespace}/{self.pod_name}"
+        ledger, key = self._deployment.ledger, self._pod_key
         devices = sum(self._prediction.demand.devices.values()) if self._prediction and ledger.caps.any else 0
         if devices and (
             over := ledger.reserve(
@@ -175,6 +175,11 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             return created
         finally:
             ledger.reserved.pop(key, None)
+
+    @property
+    def _pod_key(self) -> str:
+        """How KubeSpawner's reflector names this server's pod."""
+        return f"{self.namespace}/{self.pod_name}"
 
     def _refusal(self, cause: str, message: str) -> SpawnRefused:
         fits = self._prediction.placement.fits if self._prediction else ()
@@ -220,7 +225,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             for event in (events := self.events):
                 wait.read(event)
             if events:
-                wait.read_pod(self.pod_reflector.pods.get(f"{self.namespace}/{self.pod_name}"))
+                wait.read_pod(self.pod_reflector.pods.get(self._pod_key))
             message = f"The server did not start in {seconds} seconds" + (f": {wait.cause}." if events else ".")
             if events and self._prediction and self._prediction.demand.devices:
                 raise self._refusal("timeout", message) from None  # GPUs being scarce is no fault of the hub's

@@ -7,7 +7,7 @@ import re
 from typing import Any, NamedTuple
 
 from gpu_profiles.lint import yaml_text
-from gpu_profiles.located import Path, Place, place_of, plain
+from gpu_profiles.located import Path, Place, nested, place_of, plain
 from gpu_profiles.readers.remarks import Edit
 
 
@@ -147,12 +147,6 @@ def _moved_lines(place: Place, path: Path, step: int) -> list[str]:
     for key in reversed(path):
         lines = [f"{yaml_text.scalar(key)}:", *(line and " " * step + line for line in lines)]
     return lines
-
-
-def nested(path: Path, value: Any) -> Any:
-    for key in reversed(path):
-        value = {key: value}
-    return value
 
 
 def resolve(edit: Edit) -> tuple[Place, Path]:

@@ -18,6 +18,7 @@ CAPABILITIES = ("all", "compute", "utility", "graphics", "video", "display", "co
 PROFILE_KEYS = ("display_name", "description", "default", "sizes", "images", "kubespawner_override")
 AUDIENCE_KEYS = ("allowed_groups", "allowed_users")
 NEBARI_ACCESS_KEYS = ("access", "groups", "users")
+ACCESS_KEYS = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
 
 
 class Image(NamedTuple):
@@ -153,16 +154,15 @@ def _group_profile(group: NodeGroup, own: Field, shared: Field) -> GroupProfile 
         return None
     sources = [field for field in (own, shared) if field and truth(field.value) is None]
     for source in sources:
-        source.mapping((*PROFILE_KEYS, *AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS))
+        source.mapping((*PROFILE_KEYS, *ACCESS_KEYS))
 
     def setting(key: str) -> Field:
         return next((source[key] for source in sources if source[key]), Field(None))
 
     # A group that says who may use it takes nothing of that from the defaults.
-    keys = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
-    gate = next((source for source in sources if any(source[key] for key in keys)), Field(None))
+    gate = next((source for source in sources if any(source[key] for key in ACCESS_KEYS)), Field(None))
     access: dict[str, Any] = {
-        key: [item.scalar_text() for item in gate[key].items()] for key in keys if key != "access" and gate[key]
+        key: [item.scalar_text() for item in gate[key].items()] for key in ACCESS_KEYS if key != "access" and gate[key]
     }
     if gate["access"] or gate["groups"] or gate["users"]:
         access = {"access": gate["access"].choice(("all", "yaml", "keycloak"), "yaml"), **access}
