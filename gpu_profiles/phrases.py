@@ -21,13 +21,7 @@ def listed(items: Iterable[str], joiner: str = "and", most: int = 6) -> str:
 
 def kind_of(value: Any) -> str:
     """What sort of YAML value this is."""
-    kinds = (
-        (bool, "a boolean"),
-        ((int, float), "a number"),
-        (str, "text"),
-        (dict, "a map"),
-        (list, "a list"),
-    )
+    kinds = ((bool, "a boolean"), ((int, float), "a number"), (str, "text"), (dict, "a map"), (list, "a list"))
     return next((name for types, name in kinds if isinstance(value, types)), "null" if value is None else "code")
 
 

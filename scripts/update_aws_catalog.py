@@ -24,12 +24,7 @@ SAME_AS_OTHER_CLOUDS = {"RTX PRO Server 6000": "RTX PRO 6000"}
 # moto gives 512 GiB for each Trainium2 chip; libcloud's total for the machine gives 96.
 DEVICE_MEMORY_MIB = {"Trainium2": 98304}
 # The EKS machine image allows these types more pods than moto's network figures give.
-MAX_PODS_OVERRIDES = {
-    "i7ie.48xlarge": 737,
-    "i7ie.metal-48xl": 737,
-    "i8ge.48xlarge": 1178,
-    "i8ge.metal-48xl": 1178,
-}
+MAX_PODS_OVERRIDES = {"i7ie.48xlarge": 737, "i7ie.metal-48xl": 737, "i8ge.48xlarge": 1178, "i8ge.metal-48xl": 1178}
 
 # libcloud knows the retired types, but not their device models, networking or architecture.
 RETIRED_DEVICES = {
@@ -101,15 +96,7 @@ def retired_rows() -> Iterator[Row]:
                 vendor, model, memory = RETIRED_DEVICES[family]
                 device = vendor, model, RETIRED_COUNTS.get(name) or facts["extra"]["gpu"], memory
             arch = "arm64" if family == "a1" else "amd64"
-            yield (
-                name,
-                facts["extra"]["vcpu"],
-                facts["ram"],
-                arch,
-                max_pods,
-                RETIRED_EFA.get(name, 0),
-                *device,
-            )
+            yield (name, facts["extra"]["vcpu"], facts["ram"], arch, max_pods, RETIRED_EFA.get(name, 0), *device)
 
 
 def main() -> None:

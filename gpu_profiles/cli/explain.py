@@ -26,11 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def traits_of(rule: Rule) -> str:
     return ", ".join(
-        [
-            rule.severity,
-            *(["fixable"] if rule.fixable else []),
-            *(["off unless enabled"] if rule.optional else []),
-        ]
+        [rule.severity, *(["fixable"] if rule.fixable else []), *(["off unless enabled"] if rule.optional else [])]
     )
 
 

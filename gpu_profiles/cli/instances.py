@@ -54,10 +54,8 @@ def _row(instance: Instance) -> tuple[object, ...]:
     devices, memory = instance.other_device or "-", "-"
     if found := instance.accelerator:
         count = f"{found.count:g}" if found.count >= 1 else f"1/{round(1 / found.count)}"
-        devices, memory = (
-            f"{count} × {VENDORS[found.vendor].title} {found.model}",
-            f"{found.memory_gb or '?'} GB",
-        )
+        devices = f"{count} × {VENDORS[found.vendor].title} {found.model}"
+        memory = f"{found.memory_gb or '?'} GB"
     offered = (
         f"{allocatable.millicores(instance).estimate / 1000:g} CPUs, "
         f"{size_text(allocatable.memory_mib(instance).estimate * MIB)}"

@@ -32,11 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     parser.add_argument(
-        "--ignore",
-        action="append",
-        default=[],
-        metavar="RULE",
-        help="turn rules off; repeatable, or with commas",
+        "--ignore", action="append", default=[], metavar="RULE", help="turn rules off; repeatable, or with commas"
     )
     parser.add_argument("--enable", action="append", default=[], metavar="RULE", help="turn optional rules on")
     fixing = parser.add_mutually_exclusive_group()

@@ -32,7 +32,8 @@ def _resources(resources: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
     amounts: dict[str, dict[str, int]] = {"limits": {}, "requests": {}}
     for side, readable in amounts.items():
         for name, quantity in mapping(resources.get(side)).items():
-            here, name = (*path, side, name), str(name)
+            here = (*path, side, name)
+            name = str(name)
             if isinstance(quantity, Opaque) or isinstance(here[-1], Opaque):
                 return
             try:
@@ -51,7 +52,9 @@ def _resources(resources: Mapping[str, Any], path: Path) -> Iterator[Rejection]:
             else:
                 readable[name] = amount(name, quantity or 0)
     for name, request in amounts["requests"].items():
-        here, there, limit = (*path, "requests", name), (*path, "limits", name), amounts["limits"].get(name)
+        here = (*path, "requests", name)
+        there = (*path, "limits", name)
+        limit = amounts["limits"].get(name)
         exact = is_extended_resource(name) or name.startswith("hugepages-")
         if limit is None and exact and name not in mapping(resources.get("limits")):
             yield Rejection("no-limit", f"is guaranteed {describe(name, request)}, but has no limit for it", here)
@@ -129,9 +132,7 @@ def _volumes(spec: Mapping[str, Any], names: set[str]) -> Iterator[Rejection]:
             thousandths(0 if size is None or isinstance(size, Opaque) else size)
         except ValueError as error:
             yield Rejection(
-                "invalid",
-                f"has an unreadable sizeLimit: {error}",
-                ("volumes", index, "emptyDir", "sizeLimit"),
+                "invalid", f"has an unreadable sizeLimit: {error}", ("volumes", index, "emptyDir", "sizeLimit")
             )
 
 
@@ -140,11 +141,9 @@ def _mounts(container: Mapping[str, Any], volumes: set[str], path: Path) -> Iter
     for index, mount in enumerate(sequence(container.get("volumeMounts"))):
         if not isinstance(mount, dict):
             continue
-        name, target, here = (
-            str(mount.get("name")),
-            str(mount.get("mountPath")),
-            (*path, "volumeMounts", index),
-        )
+        name = str(mount.get("name"))
+        target = str(mount.get("mountPath"))
+        here = (*path, "volumeMounts", index)
         if name not in volumes:
             yield Rejection(
                 "no-volume", f"mounts `{name}`, but the pod has no such volume", (*here, "name"), ("volumes",)
@@ -162,7 +161,8 @@ def rejections(spec: Mapping[str, Any]) -> Iterator[Rejection]:
     yield from _volumes(spec, volumes)
     for field in ("containers", "initContainers"):
         for index, container in enumerate(sequence(spec.get(field))):
-            path, container = (field, index), mapping(container)
+            path = (field, index)
+            container = mapping(container)
             yield from _resources(mapping(container.get("resources")), (*path, "resources"))
             yield from _mounts(container, volumes, path)
             for position, variable in enumerate(sequence(container.get("env"))):

@@ -62,11 +62,9 @@ def read_group(
         raise field.invalid(_NO_HARDWARE)
     if provider is None:
         provider = next((found.provider for found in map(find_instance, names) if found), "other")
-    labels, spot, sharing = (
-        _read_labels(field["labels"]),
-        field["spot"].flag(),
-        read_sharing(field["sharing"]),
-    )
+    labels = _read_labels(field["labels"])
+    spot = field["spot"].flag()
+    sharing = read_sharing(field["sharing"])
     allowance = read_daemonsets(field["daemonsets"], read_daemonsets(daemonsets, DAEMONSETS[provider]))
     node_labels = {**cloud.spot_labels(provider, spot), **_read_labels(field["implied_labels"]), **labels}
     possible = {key: [v.scalar_text() for v in values.items()] for key, values in field["possible_labels"].entries()}

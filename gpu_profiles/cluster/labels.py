@@ -73,11 +73,7 @@ def provisioner_labels(provisioner: str, instance: Instance | None, names_pool: 
 
 
 def automatic_labels(
-    provider: str,
-    name: str | None,
-    instance: Instance | None,
-    accelerator: Accelerator | None,
-    sharing: Sharing | None,
+    provider: str, name: str | None, instance: Instance | None, accelerator: Accelerator | None, sharing: Sharing | None
 ) -> dict[str, str | None]:
     """The labels that are sure to be on such a node; None for one that is sure not to be."""
     labels: dict[str, str | None] = {"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"}

@@ -77,10 +77,8 @@ def _resource_obstacle(resource: str, wanted: int, group: NodeGroup, node: NodeT
         level, reason = CERTAIN, f"asks for {wanted} {resource}, but the {nodes} have 0; they offer {others}"
     elif is_device and node.devices_known:
         other = node.instance and node.instance.other_device
-        level, reason = (
-            CERTAIN,
-            f"{asks}, but the {nodes} have 0" + (f"; their device is {other}" if other else ""),
-        )
+        level = CERTAIN
+        reason = f"{asks}, but the {nodes} have 0" + (f"; their device is {other}" if other else "")
     elif meant := resource_meant(resource):
         level, reason = LIKELY, f"asks for `{resource}`, which no device plugin offers; `{meant}` may be meant"
     elif resource == efa.RESOURCE and node.instance and wanted > node.instance.efa_interfaces:

@@ -34,10 +34,7 @@ class Api:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         try:
             connection.request(
-                method,
-                path if path.startswith("/") else f"/api/v1/{path}",
-                body and json.dumps(body),
-                headers,
+                method, path if path.startswith("/") else f"/api/v1/{path}", body and json.dumps(body), headers
             )
             response = connection.getresponse()
             text = response.read().decode()

@@ -39,10 +39,7 @@ class ControlPlane(NamedTuple):
         """A namespace in which the hub has its usual permissions, and no others."""
         self.api.create("namespaces", {"metadata": {"name": name}})
         self.api.create(f"{RBAC}/namespaces/{name}/roles", {"metadata": {"name": "hub"}, "rules": _HUB_RULES})
-        binding = {
-            "roleRef": {"kind": "Role", "name": "hub"},
-            "subjects": [{"kind": "User", "name": HUB_USER}],
-        }
+        binding = {"roleRef": {"kind": "Role", "name": "hub"}, "subjects": [{"kind": "User", "name": HUB_USER}]}
         self.api.create(f"{RBAC}/namespaces/{name}/rolebindings", {"metadata": {"name": "hub"}, **binding})
 
     def let_hub_see_nodes(self) -> None:
@@ -95,12 +92,7 @@ def control_plane(programs: Path, folder: Path) -> Iterator[ControlPlane]:
         *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
     ]
     api_server = [
-        *(
-            programs / "kube-apiserver",
-            f"--etcd-servers={client}",
-            "--cert-dir=certs",
-            f"--secure-port={port}",
-        ),
+        *(programs / "kube-apiserver", f"--etcd-servers={client}", "--cert-dir=certs", f"--secure-port={port}"),
         *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none"),
         *("--authorization-mode=RBAC", "--token-auth-file=tokens.csv", "--anonymous-auth=false"),
         *("--service-account-issuer=https://localhost", f"--service-account-key-file={key}"),
@@ -131,9 +123,5 @@ def control_plane(programs: Path, folder: Path) -> Iterator[ControlPlane]:
         server.wait_until(lambda: api.get("/readyz") == "ok")
         start("kube-scheduler", scheduler)
         yield ControlPlane(
-            api,
-            admin_kubeconfig,
-            _kubeconfig(folder / "hub.kubeconfig", port, certificate, hub),
-            programs,
-            server,
+            api, admin_kubeconfig, _kubeconfig(folder / "hub.kubeconfig", port, certificate, hub), programs, server
         )

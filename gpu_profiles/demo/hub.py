@@ -65,12 +65,10 @@ def hub(
 ) -> Iterator[RunningHub]:
     """Run a hub with GPUSpawner. `config` holds traitlets sections, and `code` is Python that runs after them."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    port, proxy_api, password, token = (
-        port or free_port(),
-        free_port(),
-        secrets.token_urlsafe(12),
-        secrets.token_hex(24),
-    )
+    port = port or free_port()
+    proxy_api = free_port()
+    password = secrets.token_urlsafe(12)
+    token = secrets.token_hex(24)
     own = {
         "JupyterHub": {
             "bind_url": f"http://127.0.0.1:{port}",
@@ -107,10 +105,7 @@ def hub(
     with ExitStack() as stack:
         stack.callback(Process("proxy", proxy, folder, {**env, "CONFIGPROXY_AUTH_TOKEN": token}).stop)
         process = Process(
-            "jupyterhub",
-            [python, "-m", "jupyterhub"],
-            folder,
-            {**env, "KUBECONFIG": str(plane.hub_kubeconfig)},
+            "jupyterhub", [python, "-m", "jupyterhub"], folder, {**env, "KUBECONFIG": str(plane.hub_kubeconfig)}
         )
         stack.callback(process.stop)
         process.wait_until(lambda: _answers(port, "/hub/health"))

@@ -23,8 +23,7 @@ def _option(default: Any, help: str) -> Any:
 
 class GPUOptions(LoggingConfigurable):
     provider = _option(
-        None,
-        """`aws`, `gcp`, `azure` or `other`. Left unset, it follows from each group's instance type.""",
+        None, """`aws`, `gcp`, `azure` or `other`. Left unset, it follows from each group's instance type."""
     )
     node_groups = _option(
         None,
@@ -62,8 +61,7 @@ class GPUOptions(LoggingConfigurable):
         """,
     )
     max_gpus_per_user = _option(
-        None,
-        """The most accelerators that one user may hold, across named servers. A slice of a GPU counts as one.""",
+        None, """The most accelerators that one user may hold, across named servers. A slice of a GPU counts as one."""
     )
     max_gpus_per_group = _option(
         None,
@@ -77,8 +75,7 @@ class GPUOptions(LoggingConfigurable):
         """Seconds to wait for an accelerator server whose node may have to be started, if above `start_timeout`.""",
     )
     doctor_secret = _option(
-        "",
-        """The Secret from which `gpu-profiles doctor` is mounted into every server. `bundle --doctor` sets it.""",
+        "", """The Secret from which `gpu-profiles doctor` is mounted into every server. `bundle --doctor` sets it."""
     )
     strict = _option(False, """Stop the hub if an option is malformed, rather than leave that entry out.""")
     add_gpu_limits = _option(

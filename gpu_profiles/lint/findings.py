@@ -69,10 +69,7 @@ def _remarks(survey: Survey, enabled: Collection[str]) -> Iterator[Remark]:
     yield from hub.remarks
     yield from hub.base.slips
     for profile in hub.profiles:
-        for layer in (
-            profile.layer,
-            *(choice.layer for option in profile.options for choice in option.choices),
-        ):
+        for layer in (profile.layer, *(choice.layer for option in profile.options for choice in option.choices)):
             for slip in layer.slips:
                 yield slip._replace(profile=profile.name)
     for rule in RULES.values():
@@ -123,11 +120,6 @@ def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source] = ()) ->
             causes.setdefault((remark.rule, remark.cause or remark.place or remark.message), []).append(remark)
     findings = [_finding(remarks, hub) for remarks in causes.values()]
     findings.sort(
-        key=lambda each: (
-            each.mark.source is not hub.place.source,
-            each.mark.source.name,
-            each.mark.start,
-            each.rule,
-        )
+        key=lambda each: (each.mark.source is not hub.place.source, each.mark.source.name, each.mark.start, each.rule)
     )
     return Report(hub, findings, survey.outcomes)

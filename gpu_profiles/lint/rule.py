@@ -81,14 +81,7 @@ def rule(
 
     def decorate(check: Check) -> Rule:
         return Rule(
-            check.__name__.replace("_", "-"),
-            severity,
-            check.__doc__ or "",
-            example,
-            check,
-            fixable,
-            optional,
-            predicts,
+            check.__name__.replace("_", "-"), severity, check.__doc__ or "", example, check, fixable, optional, predicts
         )
 
     return decorate

@@ -24,8 +24,7 @@ class CannotEdit(Exception):
 def _children(place: Place) -> list[Place]:
     """The entries that are written in a map or list itself, in order."""
     return sorted(
-        (each for each in place.value.places.values() if each.parent is place),
-        key=lambda each: each.key_start,
+        (each for each in place.value.places.values() if each.parent is place), key=lambda each: each.key_start
     )
 
 

@@ -116,10 +116,7 @@ def shm_volume(spec: Mapping[str, Any], size: int | None) -> dict[str, Any]:
     taken, name = [dig(volume, "name") for volume in sequence(spec.get("volumes"))], SHM_VOLUME
     while name in taken:
         name += "-gpu"
-    return {
-        "name": name,
-        "emptyDir": {"medium": "Memory", **({"sizeLimit": kubernetes_memory(size)} if size else {})},
-    }
+    return {"name": name, "emptyDir": {"medium": "Memory", **({"sizeLimit": kubernetes_memory(size)} if size else {})}}
 
 
 def needs_shm(spec: Mapping[str, Any], groups: Sequence[NodeGroup]) -> bool:

@@ -194,18 +194,10 @@ def cautions(settings: Settings) -> Iterator[tuple[NodeGroup, str, str]]:
                 "describe its machines, or set `profile: false`",
             )
         elif not requirements_for(group, settings.cluster):
-            yield (
-                group,
-                f"node group {group.name} has no label to select, so its servers may land on any node",
-                label,
-            )
+            yield (group, f"node group {group.name} has no label to select, so its servers may land on any node", label)
         elif others := lookalikes(group, settings.cluster):
             names = listed(other.name for other in others)
-            yield (
-                group,
-                f"no label tells node group {group.name} from {names}, so its servers may land there",
-                label,
-            )
+            yield (group, f"no label tells node group {group.name} from {names}, so its servers may land there", label)
         for node in group.node_types:
             slices = sum(count for name, count in node.devices.items() if is_shared(group, name))
             if "pods" in node.offers and slices > node.offers["pods"].safe:

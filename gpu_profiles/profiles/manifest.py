@@ -111,10 +111,7 @@ def _notebook(traits: Mapping[str, Any]) -> Map:
     container = Map({"name": "notebook"})
     container.put("image", traits.get("image"), place_of(traits, "image"))
     container["env"] = _environment(mapping(traits.get("environment")))
-    container["resources"] = {
-        "requests": _resources(traits, "guarantee"),
-        "limits": _resources(traits, "limit"),
-    }
+    container["resources"] = {"requests": _resources(traits, "guarantee"), "limits": _resources(traits, "limit")}
     container.put("volumeMounts", items_of(traits.get("volume_mounts")), place_of(traits, "volume_mounts"))
     security = Map()
     if traits.get("privileged"):
@@ -129,11 +126,7 @@ def build_spec(traits: Mapping[str, Any]) -> Map:
     """The pod spec, in the API's JSON shape. The user's container comes first."""
     spec = Map()
     spec["containers"] = Seq([_notebook(traits)], items_of(traits.get("extra_containers")))
-    for field, trait in (
-        ("initContainers", "init_containers"),
-        ("volumes", "volumes"),
-        ("tolerations", "tolerations"),
-    ):
+    for field, trait in (("initContainers", "init_containers"), ("volumes", "volumes"), ("tolerations", "tolerations")):
         if trait in traits:
             spec.put(field, items_of(traits[trait]), place_of(traits, trait))
     if traits.get("node_selector"):

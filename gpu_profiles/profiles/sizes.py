@@ -175,13 +175,7 @@ def _asked_size(group: NodeGroup, field: Field) -> Size:
     if not isinstance(field.value, dict):
         return _asked_device_size(group, field, Field(None)) if group.has_accelerators else _asked_share(group, field)
     field.mapping(
-        (
-            "cpu",
-            "memory",
-            "display_name",
-            "default",
-            *(("gpus", "mig") if group.has_accelerators else ("share",)),
-        )
+        ("cpu", "memory", "display_name", "default", *(("gpus", "mig") if group.has_accelerators else ("share",)))
     )
     given = {resource: field[resource].quantity(resource) for resource in ("cpu", "memory") if field[resource]}
     group = _narrowed(group, lambda node: all(node.offers[n].safe >= given[n] for n in given if n in node.offers))

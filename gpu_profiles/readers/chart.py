@@ -7,19 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpu_profiles.cluster.labels import NODE_PURPOSE
-from gpu_profiles.located import (
-    Map,
-    Opaque,
-    Path,
-    Place,
-    Seq,
-    dig,
-    locate,
-    mapping,
-    merged,
-    place_of,
-    sequence,
-)
+from gpu_profiles.located import Map, Opaque, Path, Place, Seq, dig, locate, mapping, merged, place_of, sequence
 from gpu_profiles.phrases import kind_of, nearest
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, items_of
 from gpu_profiles.readers import traits as known_traits
@@ -62,25 +50,9 @@ _TRAITS: dict[str, Path] = {
 }
 _SINGLEUSER_KEYS = (
     *dict.fromkeys(str(path[0]) for path in _TRAITS.values()),
-    *(
-        "allowPrivilegeEscalation",
-        "cloudMetadata",
-        "cmd",
-        "defaultUrl",
-        "events",
-        "extraAnnotations",
-        "extraFiles",
-    ),
+    *("allowPrivilegeEscalation", "cloudMetadata", "cmd", "defaultUrl", "events", "extraAnnotations", "extraFiles"),
     *("extraLabels", "extraPodAffinity", "extraPodAntiAffinity", "extraTolerations", "fsGid", "image"),
-    *(
-        "lifecycleHooks",
-        "networkPolicy",
-        "networkTools",
-        "podNameTemplate",
-        "serviceAccountName",
-        "storage",
-        "uid",
-    ),
+    *("lifecycleHooks", "networkPolicy", "networkTools", "podNameTemplate", "serviceAccountName", "storage", "uid"),
 )
 _SECTIONS: list[Path] = [
     ("singleuser",),
@@ -176,10 +148,8 @@ def _traits_from_values(values: Mapping[str, Any]) -> Map:
     usable = extra is None or isinstance(extra, list)
     traits.put("tolerations", tolerations if usable else extra, place_of(singleuser, "extraTolerations"))
     if dig(user_pods, "nodeAffinity", "matchNodePurpose") == "require":
-        terms, place = (
-            items_of(traits.get("node_affinity_required")),
-            locate(user_pods, "nodeAffinity", "matchNodePurpose"),
-        )
+        terms = items_of(traits.get("node_affinity_required"))
+        place = locate(user_pods, "nodeAffinity", "matchNodePurpose")
         terms.add({"matchExpressions": [{"key": NODE_PURPOSE, "operator": "In", "values": ["user"]}]}, place)
         traits.put("node_affinity_required", terms, place_of(traits, "node_affinity_required") or place)
     traits["volumes"], traits["volume_mounts"] = _storage(singleuser)
@@ -202,12 +172,7 @@ def spawner_traits(values: Mapping[str, Any]) -> tuple[Map, list[Remark]]:
                 related = [(place_of(section, key), "replaces it whole")]
                 remarks.append(
                     Remark(
-                        "setting-ignored",
-                        message,
-                        hidden,
-                        "keep the two in one place",
-                        related=related,
-                        at_key=True,
+                        "setting-ignored", message, hidden, "keep the two in one place", related=related, at_key=True
                     )
                 )
             traits.take(key, section, key)
@@ -230,12 +195,5 @@ def snippets(values: Mapping[str, Any]) -> Iterator[tuple[str, Place | None]]:
 
 def shapes_pods(code: str) -> bool:
     """Whether some Python may change which pod a profile makes."""
-    names = (
-        *PLACEMENT_TRAITS,
-        "profile_list",
-        "modify_pod_hook",
-        "get_pod_manifest",
-        "custom.profiles",
-        "node_groups",
-    )
+    names = (*PLACEMENT_TRAITS, "profile_list", "modify_pod_hook", "get_pod_manifest", "custom.profiles", "node_groups")
     return any(name in code for name in names)

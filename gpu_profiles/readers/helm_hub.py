@@ -58,11 +58,9 @@ def _with_generated(written: list[Profile], settings: Settings, base: Layer, rea
 
 def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
     """`nodes` are the groups from the platform's own file and from `--nodes`, if there are any."""
-    values, traits, remarks = (
-        platform.values,
-        Map(platform.traits),
-        [*platform.remarks, *chart.schema_remarks(platform.values)],
-    )
+    values = platform.values
+    traits = Map(platform.traits)
+    remarks = [*platform.remarks, *chart.schema_remarks(platform.values)]
     snippets = list(chart.snippets(values))
     code = "\n".join(text for text, _ in snippets)
     undecided = next(

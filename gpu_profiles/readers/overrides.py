@@ -146,9 +146,7 @@ def _unknown_placeholders(value: Any, place: Place | None, known: frozenset[str]
                 yield from _unknown_placeholders(item, place_of(value, key) or place, known)
     elif isinstance(value, str) and not isinstance(value, Opaque):
         rest = re.sub(
-            r"\{\{|\}\}|\{(\w+)(?:[!:.\[][^{}]*)?\}",
-            lambda m: "" if not m[1] or m[1] in known else m[0],
-            value,
+            r"\{\{|\}\}|\{(\w+)(?:[!:.\[][^{}]*)?\}", lambda m: "" if not m[1] or m[1] in known else m[0], value
         )
         if "{" in rest or "}" in rest:
             name = re.search(r"\{(\w{1,40})\}", rest)
@@ -191,14 +189,7 @@ def _home_of(key: str, value: Any) -> Path | None:
     if re.fullmatch("[A-Z][A-Z0-9_]+", key) and not isinstance(value, (dict, list)):
         return ("environment", key)
     for trait in ("extra_pod_config", "extra_container_config"):
-        if camel_case(key) in traits.FIELDS[trait] - {
-            "name",
-            "os",
-            "env",
-            "resources",
-            "hostname",
-            "priority",
-        }:
+        if camel_case(key) in traits.FIELDS[trait] - {"name", "os", "env", "resources", "hostname", "priority"}:
             return (trait, key)
     return None
 
@@ -225,10 +216,7 @@ def _unknown_key(key: str, override: Mapping[str, Any], spawner: Spawner) -> tup
         edits = [Edit("move", owner, (key,), place)] if owner else []
         help = f"move it up, beside `{OVERRIDE}`"
         return None, remark._replace(
-            rule="misplaced-setting",
-            message=f"`{key}` has no effect inside `{OVERRIDE}`",
-            help=help,
-            edits=edits,
+            rule="misplaced-setting", message=f"`{key}` has no effect inside `{OVERRIDE}`", help=help, edits=edits
         )
     if home := _home_of(key, value):
         edits = [Edit("move", inside, home, place)] if inside and dig(override, *home) is None else []

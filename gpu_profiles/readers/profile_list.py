@@ -8,15 +8,7 @@ from typing import Any, NamedTuple
 from gpu_profiles.located import Map, Opaque, Place, Seq, mapping, merged, place_of
 from gpu_profiles.phrases import kind_of, nearest
 from gpu_profiles.readers import traits
-from gpu_profiles.readers.overrides import (
-    OVERRIDE,
-    RAISES,
-    Layer,
-    Spawner,
-    read_override,
-    trait_meant,
-    with_entry,
-)
+from gpu_profiles.readers.overrides import OVERRIDE, RAISES, Layer, Spawner, read_override, trait_meant, with_entry
 from gpu_profiles.readers.remarks import Edit, Remark
 from gpu_profiles.readers.scalars import helm_order
 
@@ -69,11 +61,7 @@ class Profile(NamedTuple):
 
 def _malformed(what: str, wanted: str, value: Any, place: Place | None) -> Remark:
     return Remark(
-        "malformed-profile",
-        f"{what} must be {wanted}, not {kind_of(value)}",
-        place,
-        f"write {wanted}",
-        note=RAISES,
+        "malformed-profile", f"{what} must be {wanted}, not {kind_of(value)}", place, f"write {wanted}", note=RAISES
     )
 
 
@@ -104,14 +92,7 @@ class ProfileReader:
     def _stray_keys(self, level: str, data: Mapping[str, Any], layer: Layer) -> Layer:
         """Keys that KubeSpawner passes over. Other tools add their own, so only recognisable ones count."""
         for key, value in data.items():
-            if key in _KEYS[level] or key in (
-                "description",
-                "slug",
-                "allowed_groups",
-                "access",
-                "groups",
-                "users",
-            ):
+            if key in _KEYS[level] or key in ("description", "slug", "allowed_groups", "access", "groups", "users"):
                 continue
             place = place_of(data, key)
             remark = Remark("misplaced-setting", "", place, note="KubeSpawner ignores it without a word", at_key=True)

@@ -19,13 +19,7 @@ from gpu_profiles.readers.scalars import HELM, YAML_1_2
 from gpu_profiles.readers.source import HEAD, Source, Unreadable, is_bulk
 from gpu_profiles.readers.tools import LIST, tool_of
 
-_NEBARI_KEYS = (
-    "project_name",
-    "nebari_version",
-    "qhub_version",
-    "amazon_web_services",
-    "google_cloud_platform",
-)
+_NEBARI_KEYS = ("project_name", "nebari_version", "qhub_version", "amazon_web_services", "google_cloud_platform")
 _TELLING_KEYS = [key for key in OPTIONS if key not in ("provider", "complete", "strict", "daemonsets")]
 _NOT_HELM = r"node_groups|project_name|jupyterlab:|eksctl\.io/v|karpenter\.sh/v"
 _DECLARED = Facts(described=[AUTOSCALER])  # a declaration also lists the groups that are scaled to zero

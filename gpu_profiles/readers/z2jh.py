@@ -54,12 +54,7 @@ def _pack_remarks(values: Mapping[str, Any]) -> Iterator[Remark]:
         if dig(values, "singleuser", *path):
             message = f"`singleuser.{'.'.join(path)}` has no effect: the pack's own code replaces it"
             yield Remark(
-                "setting-ignored",
-                message,
-                locate(values, "singleuser", *path),
-                help,
-                at_key=True,
-                cause=path[0],
+                "setting-ignored", message, locate(values, "singleuser", *path), help, at_key=True, cause=path[0]
             )
     if dig(values, "singleuser", "profileList") and dig(values, "custom", "profiles") != []:
         message = "`singleuser.profileList` has no effect: the pack takes its profiles from `custom.profiles`"
@@ -99,15 +94,7 @@ def read_values(documents: Sequence[Document], nodes: Nodes | None, complete: bo
     place = locate(root, *path) or documents[-1].place
     is_wrapped = bool(path) and path[-1] != "values"
     platform = Platform(
-        Z2JH,
-        place,
-        values,
-        traits,
-        remarks,
-        Spawner(),
-        home,
-        has_home=chart.mounts_home(values),
-        is_wrapped=is_wrapped,
+        Z2JH, place, values, traits, remarks, Spawner(), home, has_home=chart.mounts_home(values), is_wrapped=is_wrapped
     )
     if path[-1:] == ("jupyterhub",) and ("nebariapp" in root or dig(values, "custom", "profiles") is not None):
         platform = _as_pack(platform)

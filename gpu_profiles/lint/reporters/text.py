@@ -67,8 +67,7 @@ def _snippet(mark: Mark, arrow: str, underline: str, colour: str, gutter: int, p
         yield row(above[0], printable(above[1]))
     yield row(line, before + marked + after)
     yield row(
-        "",
-        " " * width(before) + paint(f"{underline * max(1, width(marked))} {printable(mark.label)}".rstrip(), colour),
+        "", " " * width(before) + paint(f"{underline * max(1, width(marked))} {printable(mark.label)}".rstrip(), colour)
     )
     yield row("", "")
 

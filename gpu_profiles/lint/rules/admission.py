@@ -50,11 +50,7 @@ def guarantee_above_limit(survey: Survey) -> Iterator[Remark]:
 
 def _limits_beside(guarantee: Place | None, resource: str, count: object) -> list[Edit]:
     section = guarantee.parent if guarantee else None
-    twins = {
-        "extra_resource_guarantees": "extra_resource_limits",
-        "guarantees": "limits",
-        "requests": "limits",
-    }
+    twins = {"extra_resource_guarantees": "extra_resource_limits", "guarantees": "limits", "requests": "limits"}
     if not section or section.key not in twins:
         return []
     return setting(section.parent, count, twins[section.key], resource)
@@ -115,10 +111,7 @@ def value_not_text(survey: Survey) -> Iterator[Remark]:
         edits = setting(place, place.source.text[place.start : place.end]) if place and scalar else []
         # The value of a variable may be a secret, so only its key is shown.
         yield remark._replace(
-            help="put the value in quotes",
-            edits=edits,
-            note="every spawn fails",
-            at_key="env" in rejection.path,
+            help="put the value in quotes", edits=edits, note="every spawn fails", at_key="env" in rejection.path
         )
 
 

@@ -86,10 +86,8 @@ def capabilities_without_compute(survey: Survey) -> Iterator[Remark]:
                 f"which does not exist{did_you_mean(unknown, CAPABILITIES)}"
             )
         elif not {"compute", "all"} & set(words):
-            message, help = (
-                f"{subject} leaves `compute` out of {NVIDIA.capabilities_variable}, so CUDA cannot use its GPU",
-                f"write `compute,{value}`",
-            )
+            message = f"{subject} leaves `compute` out of {NVIDIA.capabilities_variable}, so CUDA cannot use its GPU"
+            help = f"write `compute,{value}`"
         else:
             continue
         yield Remark("capabilities-without-compute", message, place, help, profile=server.profile.name)
@@ -140,10 +138,5 @@ def floating_image_tag(survey: Survey) -> Iterator[Remark]:
                 note = "users get different versions on different nodes"
                 place = place_of(source, "image") or profile.name_place
                 yield Remark(
-                    "floating-image-tag",
-                    message,
-                    place,
-                    "use a dated tag or a digest",
-                    note=note,
-                    profile=profile.name,
+                    "floating-image-tag", message, place, "use a dated tag or a digest", note=note, profile=profile.name
                 )

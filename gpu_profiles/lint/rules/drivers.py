@@ -26,10 +26,7 @@ def defects(survey: Survey, name: str) -> Iterator[Remark]:
                 defect.message,
                 defect.place,
                 defect.help,
-                related=[
-                    *defect.related,
-                    *((profile.name_place, "uses this group") for profile in profiles.values()),
-                ],
+                related=[*defect.related, *((profile.name_place, "uses this group") for profile in profiles.values())],
                 note=""
                 if defect.whole_node
                 else "the machine starts and is billed, but a server that asks for a GPU stays Pending",

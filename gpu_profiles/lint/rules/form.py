@@ -102,10 +102,7 @@ def duplicate_slug(survey: Survey) -> Iterator[Remark]:
 def _extra_default(what: str, data: Sequence[Mapping[str, Any]], severity: str = "") -> Remark:
     names = [f'"{each.get("display_name")}"' for each in data]
     message = f"{len(data)} {what} are marked as the default: {listed(names)}"
-    related = [
-        (place_of(data[0], "default"), "this one wins"),
-        *((place_of(each, "default"), "") for each in data[2:]),
-    ]
+    related = [(place_of(data[0], "default"), "this one wins"), *((place_of(each, "default"), "") for each in data[2:])]
     return Remark(
         "several-defaults",
         message,

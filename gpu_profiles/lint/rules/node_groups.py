@@ -145,10 +145,7 @@ def untainted_gpu_group(survey: Survey) -> Iterator[Remark]:
         if group.devices and not any(taint.blocks for taint in group.taints):
             help = f"add the taint `{min(group.devices)}=present:NoSchedule`"
             yield Remark(
-                "untainted-gpu-group",
-                f"node group {group.name} has accelerators, but no taint",
-                group.place,
-                help,
+                "untainted-gpu-group", f"node group {group.name} has accelerators, but no taint", group.place, help
             )
 
 
@@ -217,9 +214,5 @@ def selector_may_not_wake_group(survey: Survey) -> Iterator[Remark]:
                     f"the autoscaler does not know `{key}` while {group.name} is empty, so it may never start a node"
                 )
                 yield Remark(
-                    "selector-may-not-wake-group",
-                    message,
-                    place,
-                    f"select `dedicated: {group.name}`",
-                    at_key=True,
+                    "selector-may-not-wake-group", message, place, f"select `dedicated: {group.name}`", at_key=True
                 )

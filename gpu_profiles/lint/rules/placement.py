@@ -108,11 +108,7 @@ def _affinity(server: Server, cluster: Cluster) -> Remark:
     message = f"{server.subject(place)} requires {needs}, which {nodes} do not meet"
     related = [(group.where("labels"), "its labels") for group in groups[:3]]
     return Remark(
-        "selector-matches-no-group",
-        message,
-        place,
-        "label the nodes, or change the affinity",
-        related=related,
+        "selector-matches-no-group", message, place, "label the nodes, or change the affinity", related=related
     )
 
 

@@ -207,10 +207,7 @@ def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle
     room = rounded_down(resource, node.offers[resource].likely - helpers)
     value = hub_memory(room) if resource == "memory" else cpus(room) if resource == "cpu" else figure(resource, room)
     trait = {"cpu": "cpu_guarantee", "memory": "mem_guarantee"}.get(resource, resource)
-    is_limit = dig(asker, "resources", "requests", resource) is None and resource in (
-        "cpu",
-        "memory",
-    )
+    is_limit = dig(asker, "resources", "requests", resource) is None and resource in ("cpu", "memory")
     key = place.key if place and not is_limit and place is not server.profile.name_place else trait
     if asker is not server.notebook or (place and place.key == resource):  # in Kubernetes' own notation
         key, value = resource, kubernetes_memory(room) if resource == "memory" else value
@@ -299,9 +296,7 @@ def limit_exceeds_node(survey: Survey) -> Iterator[Remark]:
         limit = memory_limit(server.notebook)
         for fit in server.placement.landings if limit > GIB and len(server.placement.landings) == 1 else ():
             smallest = min(
-                (node for node in fit.nodes if node.instance),
-                key=lambda n: n.offers["memory"].high,
-                default=None,
+                (node for node in fit.nodes if node.instance), key=lambda n: n.offers["memory"].high, default=None
             )
             if (
                 smallest

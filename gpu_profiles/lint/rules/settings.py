@@ -220,7 +220,8 @@ def setting_ignored(survey: Survey) -> Iterator[Remark]:
     for server in survey.servers:
         for section in ("extra_pod_config", "extra_container_config"):
             for key in mapping(server.traits.get(section)):
-                field, eraser = (section, camel_case(key)), place_of(server.traits[section], key)
+                field = (section, camel_case(key))
+                eraser = place_of(server.traits[section], key)
                 if field == ("extra_container_config", "resources"):
                     yield from _erased_resources(server, eraser)
                 elif field == ("extra_container_config", "env"):

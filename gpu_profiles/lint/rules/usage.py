@@ -246,11 +246,9 @@ def unusable_device_count(survey: Survey) -> Iterator[Remark]:
                     if sharing.mode == "mig"
                     else "a second one gives no more GPU time"
                 )
-                message, help, severity = (
-                    f"asks for {wanted} slices of a shared GPU, but {problem}",
-                    "ask for 1",
-                    ERROR if fails else "",
-                )
+                message = f"asks for {wanted} slices of a shared GPU, but {problem}"
+                help = "ask for 1"
+                severity = ERROR if fails else ""
             elif vendor.one_or_all and resource == vendor.resource and wanted < group.devices.get(resource, 0):
                 message = (
                     f"asks for {wanted} of a node's {describe(resource, group.devices[resource])}, "

@@ -101,11 +101,9 @@ def _adding_shm(hub: Hub, server: Server) -> list[Edit]:
     size = shm_size(server.notebook, sum(server.devices.values())) if hub.platform == NEBARI else None
     volume = shm_volume(server.spec, size)
     mount = {"name": volume["name"], "mountPath": SHM_PATH}
-    profile, volumes, mounts = (
-        server.profile,
-        place_of(server.spec, "volumes"),
-        place_of(server.notebook, "volumeMounts"),
-    )
+    profile = server.profile
+    volumes = place_of(server.spec, "volumes")
+    mounts = place_of(server.notebook, "volumeMounts")
     if hub.platform == NEBARI:
         if (
             not (profile.place and profile.is_written and OVERRIDE in profile.data)
@@ -173,11 +171,7 @@ def shm_missing(survey: Survey) -> Iterator[Remark]:
             place = server.where("volumes", found[0], "emptyDir")
             message = f"the {SHM_PATH} of {server.profile} is on disk, not in memory"
             yield Remark(
-                "shm-missing",
-                message,
-                place,
-                "add `medium: Memory` to its `emptyDir`",
-                profile=server.profile.name,
+                "shm-missing", message, place, "add `medium: Memory` to its `emptyDir`", profile=server.profile.name
             )
         elif needs_shm(server.spec, server.groups) and not lost_home(survey, server) and not _tried_shm(survey, server):
             if find_opaque(server.notebook.get("volumeMounts")) is not None:

@@ -12,25 +12,10 @@ from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import Remark
 
 _DEFAULTS = {
-    "Small Worker": {
-        "worker_cores": 1.5,
-        "worker_cores_limit": 2,
-        "worker_memory": "5G",
-        "worker_memory_limit": "8G",
-    },
-    "Medium Worker": {
-        "worker_cores": 3,
-        "worker_cores_limit": 4,
-        "worker_memory": "10G",
-        "worker_memory_limit": "16G",
-    },
+    "Small Worker": {"worker_cores": 1.5, "worker_cores_limit": 2, "worker_memory": "5G", "worker_memory_limit": "8G"},
+    "Medium Worker": {"worker_cores": 3, "worker_cores_limit": 4, "worker_memory": "10G", "worker_memory_limit": "16G"},
 }
-_SIZES = {
-    "cpu_guarantee": "cores",
-    "cpu_limit": "cores_limit",
-    "mem_guarantee": "memory",
-    "mem_limit": "memory_limit",
-}
+_SIZES = {"cpu_guarantee": "cores", "cpu_limit": "cores_limit", "mem_guarantee": "memory", "mem_limit": "memory_limit"}
 
 
 def as_number(value: Any) -> Any:
@@ -79,12 +64,7 @@ def dask_profiles(
     for name, data in profiles.items():
         here = fallback if given is None else place_of(profiles, name) or place
         profile = Profile(
-            name,
-            mapping(data),
-            here,
-            Layer({}, {}, opaque=here),
-            kind="Dask profile",
-            is_written=given is not None,
+            name, mapping(data), here, Layer({}, {}, opaque=here), kind="Dask profile", is_written=given is not None
         )
         if isinstance(data, dict):
             yield profile._replace(layer=_layer(data, "worker", selector, tolerations))

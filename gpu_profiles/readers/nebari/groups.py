@@ -148,11 +148,7 @@ def _aws_defects(group: NodeGroup, written: Mapping[str, Any], release: Release)
         )
         related = [(place_of(written, "gpu"), "has no effect in this release")]
         yield Defect(
-            "wrong-machine-image",
-            message,
-            "upgrade Nebari to 2024.11.1 or later",
-            release.place,
-            related=related,
+            "wrong-machine-image", message, "upgrade Nebari to 2024.11.1 or later", release.place, related=related
         )
     else:
         yield from _plugin_defects(group, release)

@@ -158,9 +158,7 @@ def read_nebari(document: Document, supplied: Nodes | None, complete: bool) -> H
         )
 
     profiles = [p if p.place else p._replace(place=anchor("user"), is_written=False) for p in hub.profiles]
-    selector, tolerations = (
-        default_selector(config, "worker", release),
-        default_tolerations(config, "worker", release),
-    )
+    selector = default_selector(config, "worker", release)
+    tolerations = default_tolerations(config, "worker", release)
     profiles += dask_profiles(config, selector, tolerations, anchor("worker"))
     return hub._replace(profiles=[each for each in profiles if each.is_written or not is_excerpt(config)])

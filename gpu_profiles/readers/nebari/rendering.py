@@ -44,9 +44,7 @@ def joined(first: Any, second: Any) -> Any:
     result = Map(first)
     for key, value in second.items():
         result.put(
-            key,
-            joined(first[key], value) if key in first else value,
-            place_of(first, key) or place_of(second, key),
+            key, joined(first[key], value) if key in first else value, place_of(first, key) or place_of(second, key)
         )
     return result
 

@@ -72,20 +72,11 @@ def _profile_remarks(profile: Mapping[str, Any], release: Release) -> Iterator[R
             )
     override = profile.get(OVERRIDE)
     if isinstance(override, dict):
-        written = {
-            *override,
-            *profile,
-            *(nearest(key, _SIZE_KEYS, 0.8) for key in override if key not in traits.ALL),
-        }
+        written = {*override, *profile, *(nearest(key, _SIZE_KEYS, 0.8) for key in override if key not in traits.ALL)}
         if missing := [f"`{key}`" for key in _SIZE_KEYS if key not in written]:
             message = f"Nebari needs {listed(missing)} in a profile's `{OVERRIDE}`"
             yield Remark(
-                "rejected-key",
-                message,
-                place_of(profile, OVERRIDE),
-                "add the missing keys",
-                note=_NOTE,
-                at_key=True,
+                "rejected-key", message, place_of(profile, OVERRIDE), "add the missing keys", note=_NOTE, at_key=True
             )
         for key in _SIZE_KEYS:
             if key in override and (
@@ -113,11 +104,7 @@ def schema_remarks(config: Mapping[str, Any], release: Release) -> Iterator[Rema
     elif provider not in ("local", "existing", "do"):
         message = f"Nebari has no provider `{provider}`"
         yield Remark(
-            "rejected-key",
-            message,
-            place_of(config, "provider"),
-            "use aws, gcp, azure, local or existing",
-            note=_NOTE,
+            "rejected-key", message, place_of(config, "provider"), "use aws, gcp, azure, local or existing", note=_NOTE
         )
     yield from _refused(config.get("profiles"), "`profiles`", _keys("jupyterlab dask_worker"), release)
     for profile in sequence(dig(config, "profiles", "jupyterlab")):

@@ -47,10 +47,7 @@ class _Pool:
     def where(self, *path: Any) -> Place | None:
         return locate(self.data, *path) or self.place
 
-    def report(
-        self,
-        problem: Invalid,
-    ) -> None:
+    def report(self, problem: Invalid) -> None:
         place = self.where(*problem.path)
         help = "correct it; until then what depends on it is not checked"
         remark = Remark("invalid-node-group", str(problem), place, help)
