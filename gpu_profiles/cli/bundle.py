@@ -15,8 +15,8 @@ from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finis
 from gpu_profiles.cli.inputs import add_input_arguments, config_for, read_all, shared_inputs
 from gpu_profiles.deploy.bundle import bundle_values, values_root, written_into
 from gpu_profiles.deploy.plan import has_block
-from gpu_profiles.lint import yaml_text
-from gpu_profiles.lint.splices import CannotEdit
+from gpu_profiles.editing import yaml_text
+from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import dig, nested
 from gpu_profiles.profiles.additions import DOCTOR_KEY
 from gpu_profiles.readers.hub import BUNDLE_MARK, NODES

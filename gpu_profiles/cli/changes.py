@@ -10,7 +10,7 @@ from difflib import unified_diff
 
 from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
 from gpu_profiles.cli.inputs import first_hub
-from gpu_profiles.lint.fixes import write_atomically
+from gpu_profiles.editing.saving import write_atomically
 from gpu_profiles.lint.run import Inputs
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.source import STDIN, Source

@@ -16,7 +16,7 @@ from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
 from gpu_profiles.cli.inputs import add_input_arguments, inputs_of_one_hub
 from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
-from gpu_profiles.lint.splices import CannotEdit
+from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import nested
 from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
 

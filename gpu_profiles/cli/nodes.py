@@ -23,7 +23,7 @@ from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
 from gpu_profiles.cli.inputs import read_all
 from gpu_profiles.cluster.declaration import GROUP_KEYS
 from gpu_profiles.cluster.groups import Cluster
-from gpu_profiles.lint.yaml_text import dump
+from gpu_profiles.editing.yaml_text import dump
 from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.settings import OPTIONS
@@ -92,11 +92,14 @@ def main(options: Namespace) -> int:
     _tell_caveats(nodes, settings.cluster, remarks)
     invalid = any(remark.rule == "invalid-node-group" and not remark.severity for remark in remarks)
     if options.format == "terraform":
-        from gpu_profiles.cli.eks_terraform import terraform_for
+        from gpu_profiles.deploy.eks_terraform import NotOnEks, terraform_for
 
         if invalid or settings.problems:
             raise CannotRun("no Terraform was written, since it would not match what was declared")
-        print(terraform_for(settings.cluster), end="")
+        try:
+            print(terraform_for(settings.cluster), end="")
+        except NotOnEks as error:
+            raise CannotRun(error) from None
     elif options.format == "json":
         print(json.dumps(_node_file(nodes, settings.cluster), indent=2))
     else:

@@ -18,12 +18,12 @@ from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.inputs import add_input_arguments, one_hub
 from gpu_profiles.cluster.placement import fit, servers_per_node
 from gpu_profiles.cluster.quantities import cpus, describe, size_text
+from gpu_profiles.editing.yaml_text import dump
 from gpu_profiles.lint.reporters.json import outcome_record
-from gpu_profiles.lint.yaml_text import dump
 from gpu_profiles.located import plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.generate import slug_of
-from gpu_profiles.readers.servers import Outcome, Server, Survey
+from gpu_profiles.readers.survey import Outcome, Server, Survey
 from gpu_profiles.terminal import printable, table
 
 _SHOWN_VARIABLES = ("NVIDIA_", "CUDA_", "GPU", "NCCL_", "FI_")  # any other may be a secret

@@ -154,7 +154,7 @@ def _size(node: NodeType) -> tuple[int, int]:
     return sum(node.devices.values()), node.offers["memory"].high if "memory" in node.offers else 0
 
 
-def place(demand: Demand, cluster: Cluster, pinned: Sequence[NodeGroup] = ()) -> Placement:
+def placement_of(demand: Demand, cluster: Cluster, pinned: Sequence[NodeGroup] = ()) -> Placement:
     """Where a pod can land. `pinned` are the groups outside which it is known not to go."""
     wants_devices = demand.devices
 

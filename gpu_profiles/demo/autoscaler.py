@@ -14,7 +14,7 @@ from typing import Any
 from gpu_profiles.cluster.demand import demand_of
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
 from gpu_profiles.cluster.labels import ZONE
-from gpu_profiles.cluster.placement import Fit, place
+from gpu_profiles.cluster.placement import Fit, placement_of
 from gpu_profiles.demo.api import Api
 from gpu_profiles.demo.nodes import HOME_ZONE, node_manifest, node_name
 from gpu_profiles.hardware.vendors import vendor_of
@@ -81,7 +81,7 @@ class Autoscaler:
         return "max node group size reached" if bounded and len(self._last_used[group.name]) >= most else None
 
     def _answer(self, pod: Any) -> tuple[str, str] | None:
-        fits = place(demand_of(pod["spec"]), self.cluster).landings
+        fits = placement_of(demand_of(pod["spec"]), self.cluster).landings
         if any(self._ready_at.get(fit.group.name, 0) > time.monotonic() for fit in fits):
             return None  # a machine is on its way
         for fit in fits:

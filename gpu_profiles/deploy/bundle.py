@@ -11,7 +11,7 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from gpu_profiles.deploy.restrictions import options_for
-from gpu_profiles.lint.fixes import edited
+from gpu_profiles.editing.edits import edited
 from gpu_profiles.located import Path, dig, mapping, plain
 from gpu_profiles.profiles.additions import DOCTOR_KEY, DOCTOR_PATH
 from gpu_profiles.readers.hub import NEBARI, NODES, Hub

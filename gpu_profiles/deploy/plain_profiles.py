@@ -10,7 +10,7 @@ from typing import Any
 from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
 from gpu_profiles.located import dig, mapping, merged, plain, sequence
 from gpu_profiles.profiles.additions import Additions
-from gpu_profiles.profiles.generate import Profile, combine, generate_profiles, group_of, slug_of
+from gpu_profiles.profiles.generate import ProfileDict, combine, generate_profiles, group_of, slug_of
 from gpu_profiles.profiles.manifest import build_spec, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, predict
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS, Settings
@@ -82,7 +82,7 @@ class PlainProfiles:
             self.needs_shm = True
         return {key: value for key, value in added.items() if value}
 
-    def _with_choices(self, profile: Profile) -> Profile:
+    def _with_choices(self, profile: ProfileDict) -> ProfileDict:
         override, sizes = profile[OVERRIDE], profile["profile_options"]["size"]["choices"].values()
         each = [self._spelt_out(override, size[OVERRIDE]) for size in sizes]
         variables = [added.pop("environment", {}) for added in each]
@@ -110,7 +110,7 @@ class PlainProfiles:
             }
         return override
 
-    def _separately(self, profile: Profile) -> Iterator[Profile]:
+    def _separately(self, profile: ProfileDict) -> Iterator[ProfileDict]:
         """A profile for each size and image: in a choice, /dev/shm would unmount the home directory."""
         sizes = list(profile["profile_options"]["size"]["choices"].values())
         images = list(mapping(dig(profile, "profile_options", "image", "choices")).values()) or [
@@ -130,7 +130,7 @@ class PlainProfiles:
                     OVERRIDE: self._for_nebari(_both(override, self._spelt_out(override, {}))),
                 }
 
-    def _enforceable(self, profile: Profile) -> bool:
+    def _enforceable(self, profile: ProfileDict) -> bool:
         """Restate who may use a profile in the platform's own keys, if it has any."""
         audience = {key: profile.pop(key) for key in AUDIENCE_KEYS if key in profile}
         if self.hub.platform == Z2JH:
@@ -151,7 +151,7 @@ class PlainProfiles:
             )
         return True
 
-    def profiles(self, written: list[Profile]) -> list[Profile]:
+    def profiles(self, written: list[ProfileDict]) -> list[ProfileDict]:
         """The generated profiles, as they follow the written ones."""
         generated = []
         for profile in generate_profiles(self.settings, self.hub.base.meant):
@@ -162,7 +162,7 @@ class PlainProfiles:
                     f"{group_of(profile)} gets no profile: "
                     f"plain profiles cannot restrict it here; use `gpu-profiles bundle`"
                 )
-        result: list[Profile] = []
+        result: list[ProfileDict] = []
         for profile in combine(written, generated, self.settings)[len(written) :]:
             _escape_names(profile)
             if group_of(profile) is None:
@@ -179,7 +179,7 @@ class PlainProfiles:
         return result
 
 
-def _escape_names(profile: Profile) -> None:
+def _escape_names(profile: ProfileDict) -> None:
     """KubeSpawner's own form shows names as HTML."""
     choices = [
         choice for option in mapping(profile.get("profile_options")).values() for choice in option["choices"].values()

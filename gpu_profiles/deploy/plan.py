@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.deploy.plain_profiles import PlainProfiles
 from gpu_profiles.deploy.restrictions import options_for
-from gpu_profiles.lint import yaml_text
-from gpu_profiles.lint.fixes import edited
+from gpu_profiles.editing import yaml_text
+from gpu_profiles.editing.edits import edited
+from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.lint.rules.startup import ENOUGH_SECONDS
-from gpu_profiles.lint.splices import CannotEdit
 from gpu_profiles.located import Path, dig, find_opaque, merged, nested, place_of, plain
 from gpu_profiles.profiles.additions import SHM_PATH, shm_volume
-from gpu_profiles.profiles.generate import Profile, is_generated
+from gpu_profiles.profiles.generate import ProfileDict, is_generated
 from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, read_settings
 from gpu_profiles.readers.hub import NEBARI, PACK, Z2JH, Hub
 from gpu_profiles.readers.recognise import load, read_hubs
@@ -55,8 +55,8 @@ c.KubeSpawner.modify_pod_hook = add_shm
 
 class Plan(NamedTuple):
     list_path: Path
-    kept: list[Profile]  # written, or the platform's defaults, which a list of one's own would replace
-    generated: list[Profile]
+    kept: list[ProfileDict]  # written, or the platform's defaults, which a list of one's own would replace
+    generated: list[ProfileDict]
     settings: list[tuple[Path, Any]]  # a list stands for items to append
     notices: list[str]
 

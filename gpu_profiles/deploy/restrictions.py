@@ -12,7 +12,7 @@ from gpu_profiles.profiles.generate import is_generated
 from gpu_profiles.profiles.settings import ACCESS_KEYS, AUDIENCE_KEYS
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.nodes import portable
-from gpu_profiles.readers.servers import Outcome, Survey
+from gpu_profiles.readers.survey import Outcome, Survey
 
 Audience = dict[str, Any]
 

@@ -10,7 +10,7 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.labels import is_common
 from gpu_profiles.cluster.placement import LIKELY
 from gpu_profiles.located import mapping
-from gpu_profiles.profiles.generate import Profile
+from gpu_profiles.profiles.generate import ProfileDict
 from gpu_profiles.profiles.prediction import Prediction
 from gpu_profiles.profiles.settings import Settings
 
@@ -46,7 +46,7 @@ def _names(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else [str(name) for name in value or ()]
 
 
-def _with_allowed_choices(profile: Profile, person: Person) -> Profile | None:
+def _with_allowed_choices(profile: ProfileDict, person: Person) -> ProfileDict | None:
     options = {}
     for key, option in mapping(profile.get("profile_options")).items():
         offered = mapping(option.get("choices"))
@@ -57,7 +57,7 @@ def _with_allowed_choices(profile: Profile, person: Person) -> Profile | None:
     return {**profile, "profile_options": options} if options else profile
 
 
-def allowed_profiles(profiles: Sequence[Profile], person: Person) -> list[Profile]:
+def allowed_profiles(profiles: Sequence[ProfileDict], person: Person) -> list[ProfileDict]:
     narrowed = (_with_allowed_choices(profile, person) for profile in profiles if person.may_use(profile))
     return [profile for profile in narrowed if profile is not None]
 

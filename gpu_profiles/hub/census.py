@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.demand import NODE_NAME, Demand, demand_of
 from gpu_profiles.cluster.groups import Cluster, NodeType, Offer
-from gpu_profiles.cluster.placement import place
+from gpu_profiles.cluster.placement import placement_of
 from gpu_profiles.cluster.quantities import amount
 from gpu_profiles.cluster.selection import meets, pinned_groups
 from gpu_profiles.cluster.taints import Taint
@@ -85,7 +85,7 @@ class Census:
             if len(self._groups_of) > _MOST_CACHED:
                 self._groups_of.clear()
             pinned = pinned_groups(demand, self.cluster)
-            groups = [fit.group for fit in place(demand, self.cluster, pinned).landings]
+            groups = [fit.group for fit in placement_of(demand, self.cluster, pinned).landings]
             self._groups_of[key] = groups[0].name if len(groups) == 1 and (pinned or self.cluster.complete) else None
         return self._groups_of[key]
 

@@ -17,7 +17,7 @@ from gpu_profiles.hub.metrics import Metrics
 from gpu_profiles.hub.monitor import Monitor
 from gpu_profiles.located import dig, find_opaque, mapping
 from gpu_profiles.phrases import listed
-from gpu_profiles.profiles.generate import Profile, cautions, generate_profiles, group_of, slug_of
+from gpu_profiles.profiles.generate import ProfileDict, cautions, generate_profiles, group_of, slug_of
 from gpu_profiles.profiles.manifest import DECIDING_PATHS, PLACEMENT_TRAITS, build_spec, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
 from gpu_profiles.profiles.settings import Settings, read_settings
@@ -62,10 +62,10 @@ class Deployment:
             self.log.warning("gpu-profiles: %s; %s.", caution, remedy)
 
     @cached_property
-    def generated(self) -> list[Profile]:
+    def generated(self) -> list[ProfileDict]:
         return generate_profiles(self.settings, self.base)
 
-    def generated_and_settings(self) -> tuple[list[Profile], Settings]:
+    def generated_and_settings(self) -> tuple[list[ProfileDict], Settings]:
         return self.generated, self.settings
 
     def start_watching(self, api: Any, namespace: str) -> None:
@@ -113,7 +113,7 @@ class Deployment:
             devices = bool(prediction.demand.devices) and not fixed
         return int(own[-1]) if own else self.settings.gpu_start_timeout if devices else 0
 
-    def _remarks(self, profile: Profile) -> Iterator[tuple[int, str]]:
+    def _remarks(self, profile: ProfileDict) -> Iterator[tuple[int, str]]:
         options = [
             list(mapping(mapping(each).get("choices")).values())
             for each in mapping(profile.get("profile_options")).values()
@@ -139,7 +139,7 @@ class Deployment:
         if added and not group_of(profile):
             yield INFO, f"gets {listed(added, most=12)}"
 
-    def review(self, profiles: Sequence[Profile]) -> None:
+    def review(self, profiles: Sequence[ProfileDict]) -> None:
         """Log, once for each profile, what is added to it and what keeps it from starting."""
         for profile in profiles:
             if (slug := slug_of(profile)) not in self._reviewed:

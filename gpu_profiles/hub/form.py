@@ -17,7 +17,7 @@ from gpu_profiles.hub.availability import FULL, NEW_MACHINE, READY, UNKNOWN, Ava
 from gpu_profiles.hub.deployment import objection
 from gpu_profiles.located import mapping
 from gpu_profiles.profiles import naming
-from gpu_profiles.profiles.generate import Profile, group_of
+from gpu_profiles.profiles.generate import ProfileDict, group_of
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
 from gpu_profiles.profiles.prediction import Prediction
 
@@ -113,7 +113,7 @@ def _preselected(option: Mapping[str, Any], saved: Any) -> Any:
 class _Card:
     """One profile, as the template shows it."""
 
-    def __init__(self, profile: Profile, viewer: Viewer) -> None:
+    def __init__(self, profile: ProfileDict, viewer: Viewer) -> None:
         self._profile, self._viewer = profile, viewer
         self._saved = viewer.saved if viewer.saved.get("profile") == profile["slug"] else {}
         self._options = mapping(profile.get("profile_options"))
@@ -178,7 +178,7 @@ def _unlisted(option: Mapping[str, Any]) -> Mapping[str, Any]:
     return unlisted if unlisted.get("enabled") else {}
 
 
-def render_form(profiles: Sequence[Profile], viewer: Viewer) -> str:
+def render_form(profiles: Sequence[ProfileDict], viewer: Viewer) -> str:
     cards = [_Card(profile, viewer) for profile in profiles]
     usable = [card for card in cards if card.status.state != OFF]
     return _template().render(cards=cards, picked=min(usable, key=lambda card: card.preference, default=None))

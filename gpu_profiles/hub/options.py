@@ -12,9 +12,9 @@ from typing import Any
 import traitlets
 from traitlets.config import LoggingConfigurable
 
-from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, Completion
+from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, PodOptions
 
-_DEFAULTS = Completion()
+_DEFAULTS = PodOptions()
 
 
 def _option(default: Any, help: str) -> Any:

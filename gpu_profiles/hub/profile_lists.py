@@ -8,21 +8,21 @@ from typing import Any
 from jupyterhub.utils import maybe_future
 
 from gpu_profiles.located import mapping
-from gpu_profiles.profiles.generate import Profile, combine, is_generated
+from gpu_profiles.profiles.generate import ProfileDict, combine, is_generated
 from gpu_profiles.profiles.settings import Settings
 
-Generated = Callable[[], tuple[Sequence[Profile], Settings]]
+Generated = Callable[[], tuple[Sequence[ProfileDict], Settings]]
 _PLATFORM_KEY = "custom.profiles"
 
 
-def written_in(profile_list: Any) -> list[Profile]:
+def written_in(profile_list: Any) -> list[ProfileDict]:
     """The written profiles of a list, or of the dict that KubeSpawner 7.1 also takes."""
     if isinstance(profile_list, dict):
         profile_list = [profile_list[key] for key in sorted(profile_list)]
     return [profile for profile in profile_list or () if not is_generated(mapping(profile))]
 
 
-def extended(profile_list: Any, generated: Generated) -> list[Profile]:
+def extended(profile_list: Any, generated: Generated) -> list[ProfileDict]:
     profiles, settings = generated()
     # Only Nebari's own code can judge `access`, so without it such a profile is shown to nobody.
     return combine(
@@ -58,11 +58,11 @@ def _feed_platform(function: Any, generated: Generated) -> bool:
     return True
 
 
-def extending(function: Any, generated: Generated) -> Callable[[Any], Awaitable[list[Profile]]]:
+def extending(function: Any, generated: Generated) -> Callable[[Any], Awaitable[list[ProfileDict]]]:
     """A `profile_list` function that also gives the generated profiles."""
     function = getattr(function, "written", function)
 
-    async def profile_list(spawner: Any) -> list[Profile]:
+    async def profile_list(spawner: Any) -> list[ProfileDict]:
         through_platform = _feed_platform(function, generated)
         profiles = await maybe_future(function(spawner))
         return list(profiles) if through_platform else extended(profiles, generated)

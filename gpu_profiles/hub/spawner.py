@@ -26,7 +26,7 @@ from gpu_profiles.hub.refusals import SpawnRefused, keep_hub_up
 from gpu_profiles.hub.startup import check_when_hub_starts, deployment_of
 from gpu_profiles.located import dig, mapping
 from gpu_profiles.profiles.additions import HIDE_GPUS
-from gpu_profiles.profiles.generate import Profile, group_of, slug_of
+from gpu_profiles.profiles.generate import ProfileDict, group_of, slug_of
 from gpu_profiles.profiles.prediction import Prediction
 
 
@@ -51,11 +51,11 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
 
     # Profiles
 
-    async def _profiles(self) -> list[Profile]:
+    async def _profiles(self) -> list[ProfileDict]:
         profiles = await maybe_future(self.profile_list(self)) if callable(self.profile_list) else self.profile_list
         return [profiles[key] for key in sorted(profiles)] if isinstance(profiles, dict) else list(profiles or ())
 
-    def _chosen(self, profiles: Sequence[Profile]) -> Profile:
+    def _chosen(self, profiles: Sequence[ProfileDict]) -> ProfileDict:
         """The profile that was asked for, with the choices that this user may make."""
         self._deployment.review(profiles)
         person, slug = access.Person.of(self.user), self.user_options.get("profile")
@@ -74,7 +74,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             raise SpawnRefused("forbidden", message, group_of(asked))
         return {**own[0], "default": True}
 
-    def _get_initialized_profile_list(self, profile_list: list[Profile]) -> Any:
+    def _get_initialized_profile_list(self, profile_list: list[ProfileDict]) -> Any:
         if self._is_loading and profile_list:
             profile_list = [self._chosen(profile_list)]
             self._profile_name = profile_list[0]["display_name"]

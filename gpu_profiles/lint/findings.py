@@ -11,8 +11,8 @@ from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Edit, Remark
-from gpu_profiles.readers.servers import Outcome, Survey
 from gpu_profiles.readers.source import Source
+from gpu_profiles.readers.survey import Outcome, Survey
 
 RANK = {NOTE: 0, WARNING: 1, ERROR: 2}
 

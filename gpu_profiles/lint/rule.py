@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gpu_profiles.readers.remarks import Remark
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 Check = Callable[[Survey], Iterable[Remark]]
 

@@ -9,8 +9,8 @@ from gpu_profiles.lint.findings import Finding, Report, check
 from gpu_profiles.lint.rules import RULES
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.recognise import read_hubs, read_layered, read_nodes
-from gpu_profiles.readers.servers import Outcome
 from gpu_profiles.readers.source import Source, Unreadable
+from gpu_profiles.readers.survey import Outcome
 
 DEFAULT_RULES = frozenset(name for name, rule in RULES.items() if not rule.optional)
 

@@ -17,7 +17,7 @@ from gpu_profiles.hardware.sharing import MIG_PREFIX
 from gpu_profiles.hardware.vendors import NVIDIA, VENDORS, Vendor, vendor_of
 from gpu_profiles.located import Map, Seq, dig, mapping, merged, sequence
 from gpu_profiles.profiles.manifest import mount_index, notebook_of, variable_index
-from gpu_profiles.profiles.settings import Completion, Settings
+from gpu_profiles.profiles.settings import PodOptions, Settings
 from gpu_profiles.profiles.sizes import is_shared, smallest_resource
 
 SHM_PATH = "/dev/shm"
@@ -100,7 +100,7 @@ def memory_limit(container: Mapping[str, Any]) -> int:
         return 0
 
 
-def shm_size(container: Mapping[str, Any], devices: int, setting: float = Completion().shared_memory) -> int:
+def shm_size(container: Mapping[str, Any], devices: int, setting: float = PodOptions().shared_memory) -> int:
     limit = memory_limit(container)
     if setting > 1:
         size = min(int(setting), limit or int(setting))
@@ -145,15 +145,15 @@ def _description(resource: str, count: int, groups: Sequence[NodeGroup]) -> dict
     return {name: value for name, value in variables.items() if value}
 
 
-def _completion_for(groups: Sequence[NodeGroup], settings: Settings) -> Completion:
+def _pod_options_for(groups: Sequence[NodeGroup], settings: Settings) -> PodOptions:
     """The groups' own settings, where all the groups that the pod may land on agree."""
-    each = {settings.group_completion.get(group.name, settings.completion) for group in groups}
-    return each.pop() if len(each) == 1 else settings.completion
+    each = {settings.group_pod_options.get(group.name, settings.pod_options) for group in groups}
+    return each.pop() if len(each) == 1 else settings.pod_options
 
 
 def additions_for(spec: Mapping[str, Any], pinned: Sequence[NodeGroup], settings: Settings) -> Additions:
     demand, notebook = demand_of(spec), notebook_of(spec)
-    limits = _missing_limits(spec, demand, pinned) if settings.completion.add_gpu_limits else {}
+    limits = _missing_limits(spec, demand, pinned) if settings.pod_options.add_gpu_limits else {}
     devices = {**demand.devices, **{name: count for name, count in limits.items() if count}}
     vendors = [vendor for vendor in VENDORS.values() if any(vendor_of(name) is vendor for name in devices)]
     groups = [
@@ -161,31 +161,31 @@ def additions_for(spec: Mapping[str, Any], pinned: Sequence[NodeGroup], settings
         for group in (pinned or selected_groups(demand, settings.cluster) if devices else ())
         if any(name in node.offers for node in group.node_types for name in devices)
     ]
-    completion = _completion_for(groups, settings)
+    pod_options = _pod_options_for(groups, settings)
 
     environment: dict[str, str] = {}
-    if not devices and completion.hide_unrequested_gpus and not spec.get("resourceClaims"):
+    if not devices and pod_options.hide_unrequested_gpus and not spec.get("resourceClaims"):
         environment.update(HIDE_GPUS)
     for vendor in vendors:
-        if vendor.capabilities_variable and completion.driver_capabilities:
-            environment[vendor.capabilities_variable] = completion.driver_capabilities
+        if vendor.capabilities_variable and pod_options.driver_capabilities:
+            environment[vendor.capabilities_variable] = pod_options.driver_capabilities
 
     held = {name: count for name, count in {**container_requests(notebook), **limits}.items() if name in devices}
-    if len(held) == 1 and completion.describe_gpus:
+    if len(held) == 1 and pod_options.describe_gpus:
         environment.update(_description(*held.popitem(), groups))
 
     volume = None
-    if devices and completion.shared_memory and needs_shm(spec, groups):
-        volume = shm_volume(spec, shm_size(notebook, sum(devices.values()), completion.shared_memory))
+    if devices and pod_options.shared_memory and needs_shm(spec, groups):
+        volume = shm_volume(spec, shm_size(notebook, sum(devices.values()), pod_options.shared_memory))
     # A runtime class for the whole hub is NVIDIA's; other vendors get only their own group's.
-    applies = NVIDIA in vendors or (devices and completion.runtime_class != settings.completion.runtime_class)
+    applies = NVIDIA in vendors or (devices and pod_options.runtime_class != settings.pod_options.runtime_class)
     return Additions(
         limits,
-        _missing_tolerations(demand, vendors, groups, pinned) if completion.add_tolerations else [],
+        _missing_tolerations(demand, vendors, groups, pinned) if pod_options.add_tolerations else [],
         volume,
         {name: value for name, value in environment.items() if variable_index(notebook, name) is None},
-        completion.runtime_class if applies and not spec.get("runtimeClassName") else "",
-        {DO_NOT_DISRUPT: "true"} if devices and completion.prevent_eviction else {},
+        pod_options.runtime_class if applies and not spec.get("runtimeClassName") else "",
+        {DO_NOT_DISRUPT: "true"} if devices and pod_options.prevent_eviction else {},
     )
 
 

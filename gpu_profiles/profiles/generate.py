@@ -20,7 +20,7 @@ from gpu_profiles.profiles.sizes import Size, is_shared, why_unsized
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
 from gpu_profiles.profiles.targeting import lookalikes, requirements_for, targeting_override
 
-Profile = dict[str, Any]
+ProfileDict = dict[str, Any]
 
 _ORDINARY = {"slug": "default", "display_name": "CPU only", "description": "The hub's ordinary server."}
 
@@ -83,7 +83,7 @@ def _escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) -> Profile:
+def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) -> ProfileDict:
     group = wanted.group
     override = {GROUP_TRAIT: group.name, **targeting_override(group, settings.cluster, base)}
     if "node_affinity_required" in override and dig(base, "extra_pod_config", "affinity") is not None:
@@ -135,7 +135,7 @@ def _modest_first(wanted: GroupProfile) -> tuple[int, int, int, str]:
     return bool(accelerators), memory, wanted.sizes[0].memory, wanted.group.name
 
 
-def generate_profiles(settings: Settings, base: Mapping[str, Any]) -> list[Profile]:
+def generate_profiles(settings: Settings, base: Mapping[str, Any]) -> list[ProfileDict]:
     """Profiles for the declared groups. `base` holds the hub-wide KubeSpawner settings."""
     wanted = sorted(filter(_can_have_profile, settings.profiles), key=_modest_first)
     profiles = [_profile(each, settings, base) for each in wanted]
@@ -160,7 +160,7 @@ def slug_of(profile: Mapping[str, Any]) -> str:
     return str(profile["slug"]) if "slug" in profile else kubespawner_slug(str(profile.get("display_name")))
 
 
-def combine(written: Sequence[Profile], generated: Sequence[Profile], settings: Settings) -> list[Profile]:
+def combine(written: Sequence[ProfileDict], generated: Sequence[ProfileDict], settings: Settings) -> list[ProfileDict]:
     """The whole list: written profiles first, and never an accelerator as the default by accident."""
     taken = {slug_of(mapping(profile)) for profile in written}
     has_default = any(mapping(profile).get("default") for profile in written)

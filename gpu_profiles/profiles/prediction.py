@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gpu_profiles.cluster.demand import Demand, demand_of
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
-from gpu_profiles.cluster.placement import Placement, place
+from gpu_profiles.cluster.placement import Placement, placement_of
 from gpu_profiles.cluster.selection import pinned_groups, selected_groups
 from gpu_profiles.profiles.additions import Additions, additions_for, with_additions
 from gpu_profiles.profiles.settings import Settings
@@ -43,7 +43,7 @@ def predict(
         additions = additions_for(spec, pinned, settings)
         spec = with_additions(spec, additions)
         demand = demand_of(spec)
-    return Prediction(spec, demand, pinned, additions, place(demand, cluster, pinned))
+    return Prediction(spec, demand, pinned, additions, placement_of(demand, cluster, pinned))
 
 
 def combinations(

@@ -40,7 +40,7 @@ class GroupProfile(NamedTuple):
     access: Mapping[str, Any]  # the keys of the profile that say who may use it
 
 
-class Completion(NamedTuple):
+class PodOptions(NamedTuple):
     """What is added to pods. Each field is an option of the same name."""
 
     add_gpu_limits: bool = True
@@ -65,8 +65,8 @@ class Caps(NamedTuple):
 class Settings(NamedTuple):
     cluster: Cluster
     profiles: Sequence[GroupProfile]
-    completion: Completion
-    group_completion: Mapping[str, Completion]
+    pod_options: PodOptions
+    group_pod_options: Mapping[str, PodOptions]
     audiences: Mapping[str, Mapping[str, Any]]  # who may use a restricted group's nodes
     caps: Caps
     gpu_start_timeout: int
@@ -83,7 +83,7 @@ OPTIONS = (
     "max_gpus_per_group",
     "gpu_start_timeout",
     "doctor_secret",
-    *Completion._fields,
+    *PodOptions._fields,
 )
 
 
@@ -118,19 +118,19 @@ def _shared_memory(field: Field, default: float) -> float:
     return fraction
 
 
-def _completion(root: Field, problems: list[Invalid]) -> Completion:
+def _pod_options(root: Field, problems: list[Invalid]) -> PodOptions:
     readers: dict[str, Any] = {
         "shared_memory": _shared_memory,
         "driver_capabilities": _capabilities,
         "runtime_class": _runtime_class,
     }
-    values = Completion()._asdict()
+    values = PodOptions()._asdict()
     for name, default in values.items():
         try:
             values[name] = readers.get(name, Field.flag)(root[name], default)
         except Invalid as problem:
             problems.append(problem)
-    return Completion(**values)
+    return PodOptions(**values)
 
 
 def _images(field: Field) -> list[Image]:
@@ -183,16 +183,16 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
     """Never raises: what cannot be used is left out and listed in `problems`."""
     root = Field(config)
     cluster, problems = read_cluster(config, complete)
-    completion = _completion(root, problems)
-    groups, profiles, group_completion = [], [], {}
+    pod_options = _pod_options(root, problems)
+    groups, profiles, group_pod_options = [], [], {}
     for group in cluster.groups:
         field = Field(group.declaration, ("node_groups", group.name))
         shared = root["gpu_profile" if group.has_accelerators else "cpu_profile"]
         try:
             profile = _group_profile(group, field["profile"], shared)
-            group_completion[group.name] = completion._replace(
-                driver_capabilities=_capabilities(field["driver_capabilities"], completion.driver_capabilities),
-                runtime_class=_runtime_class(field["runtime_class"], completion.runtime_class),
+            group_pod_options[group.name] = pod_options._replace(
+                driver_capabilities=_capabilities(field["driver_capabilities"], pod_options.driver_capabilities),
+                runtime_class=_runtime_class(field["runtime_class"], pod_options.runtime_class),
             )
         except Invalid as problem:
             if str(problem) not in map(str, problems):
@@ -219,4 +219,4 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
     audiences = {each.group.name: each.access for each in profiles if not each.access.keys().isdisjoint(AUDIENCE_KEYS)}
     timeout = checked(lambda: root["gpu_start_timeout"].whole(default=GPU_START_TIMEOUT), GPU_START_TIMEOUT)
     strict = checked(root["strict"].flag, False)
-    return Settings(cluster, profiles, completion, group_completion, audiences, caps, timeout, strict, problems)
+    return Settings(cluster, profiles, pod_options, group_pod_options, audiences, caps, timeout, strict, problems)

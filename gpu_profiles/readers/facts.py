@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from gpu_profiles.located import Place
-    from gpu_profiles.readers.node_sources.autoscaler import Template
-    from gpu_profiles.readers.node_sources.fargate import Selector
-    from gpu_profiles.readers.node_sources.live.sightings import Sighting
-    from gpu_profiles.readers.node_sources.storage_classes import StorageClass
+    from gpu_profiles.readers.provisioning.autoscaler import Template
+    from gpu_profiles.readers.provisioning.fargate import Selector
+    from gpu_profiles.readers.tools.live.nodes import LiveNode
+    from gpu_profiles.readers.tools.storage_classes import StorageClass
 
 # Tools that make nodes of which a source may say nothing.
 KARPENTER, AUTOSCALER, OTHER_TOOL = "Karpenter", "an autoscaler", "another tool"
@@ -22,7 +22,7 @@ class Facts(NamedTuple):
     templates: Sequence[Template] = ()
     consolidating: Sequence[tuple[str, Place | None]] = ()  # Karpenter pools that empty underused nodes
     storage_classes: Sequence[StorageClass] = ()
-    sightings: Sequence[Sighting] = ()  # the nodes of a live cluster
+    live_nodes: Sequence[LiveNode] = ()  # the nodes of a live cluster
     makers: Sequence[str] = ()  # tools that make further nodes
     described: Sequence[str] = ()  # those whose groups were given as well
 

@@ -11,7 +11,7 @@ from gpu_profiles.readers import chart
 from gpu_profiles.readers import traits as known_traits
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.nodes import Nodes, resolve, unknown_options
-from gpu_profiles.readers.overrides import Layer, Spawner, read_override
+from gpu_profiles.readers.overrides import Layer, SpawnerKind, read_override
 from gpu_profiles.readers.profile_list import Profile, ProfileReader
 from gpu_profiles.readers.remarks import Remark, not_checked
 
@@ -24,7 +24,7 @@ class Platform(NamedTuple):
     values: Mapping[str, Any]  # z2jh's, over the defaults
     traits: Map  # hub-wide, with `profile_list`
     remarks: Sequence[Remark]
-    spawner: Spawner
+    spawner: SpawnerKind
     home: str
     render: Callable[[Layer], Layer] | None = None
     has_home: bool = True

@@ -9,7 +9,7 @@ from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.located import Place
 from gpu_profiles.profiles.settings import Settings
 from gpu_profiles.readers.facts import Facts
-from gpu_profiles.readers.overrides import Layer, Spawner
+from gpu_profiles.readers.overrides import Layer, SpawnerKind
 from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import Remark
 
@@ -24,7 +24,7 @@ class Hub(NamedTuple):
     remarks: Sequence[Remark]
     profiles: Sequence[Profile] = ()
     base: Layer = Layer({}, {})  # the settings that every profile starts from
-    spawner: Spawner = Spawner()
+    spawner: SpawnerKind = SpawnerKind()
     values: Mapping[str, Any] = {}  # z2jh's
     settings: Settings | None = None  # where GPUSpawner is on
     options: Mapping[str, Any] = {}  # GPUSpawner's, with the node groups of `cluster`

@@ -82,12 +82,12 @@ def resolve(nodes: Nodes, complete: bool, fallback: Place | None = None) -> tupl
     """Read the groups. `complete` applies unless the source says itself whether it lists every group."""
     complete = complete and not nodes.facts.leaves_nodes_out
     if nodes.facts.templates:
-        from gpu_profiles.readers.node_sources.autoscaler import with_announced_sharing
+        from gpu_profiles.readers.provisioning.autoscaler import with_announced_sharing
 
         nodes = with_announced_sharing(nodes)
     settings, nodes = _read_leniently(nodes, complete)
-    if nodes.facts.sightings:
-        from gpu_profiles.readers.node_sources.live.combine import with_live_nodes
+    if nodes.facts.live_nodes:
+        from gpu_profiles.readers.tools.live.combine import with_live_nodes
 
         settings, nodes = _read_leniently(with_live_nodes(nodes, settings.cluster), complete)
     remarks = [*nodes.remarks, *(_remark(problem, nodes.config, fallback) for problem in settings.problems)]

@@ -25,7 +25,7 @@ _OWNER_KEYS = ("default", "description", "display_name", "profile_options", "slu
 _DROPPED = object()
 
 
-class Spawner(NamedTuple):
+class SpawnerKind(NamedTuple):
     """The spawner that will apply the overrides."""
 
     version: Version = NEWEST
@@ -160,7 +160,7 @@ def _unknown_placeholders(value: Any, place: Place | None, known: frozenset[str]
             yield Remark("unknown-placeholder", message + hint, place, help, note=RAISES, at_key=True)
 
 
-def _check_value(key: str, value: Any, place: Place | None, spawner: Spawner) -> tuple[Any, Remark | None]:
+def _check_value(key: str, value: Any, place: Place | None, spawner: SpawnerKind) -> tuple[Any, Remark | None]:
     if isinstance(value, Opaque) or (value is None and (key in traits.MEMORY or key in traits.CPU)):
         return value, None
     if key in traits.MEMORY:
@@ -168,7 +168,7 @@ def _check_value(key: str, value: Any, place: Place | None, spawner: Spawner) ->
     return _check_cpu(value, place) if key in traits.CPU else _check_kind(key, value, place, spawner.version)
 
 
-def _check_contents(key: str, value: Any, place: Place | None, spawner: Spawner) -> Iterator[Remark]:
+def _check_contents(key: str, value: Any, place: Place | None, spawner: SpawnerKind) -> Iterator[Remark]:
     if key in traits.FIELDS and not isinstance(value, Opaque):
         yield from _unknown_fields(key, value)
     if key in traits.FORMATTED:
@@ -194,7 +194,7 @@ def _home_of(key: str, value: Any) -> Path | None:
     return None
 
 
-def _unknown_key(key: str, override: Mapping[str, Any], spawner: Spawner) -> tuple[Path | None, Remark | None]:
+def _unknown_key(key: str, override: Mapping[str, Any], spawner: SpawnerKind) -> tuple[Path | None, Remark | None]:
     value, place = override[key], place_of(override, key)
     inside = place.parent if place else None
     raises = isinstance(value, dict) and spawner.version >= (5, 0)
@@ -238,7 +238,7 @@ def with_entry(override: Mapping[str, Any], path: Path, value: Any, place: Place
     return merged(override, value, null_deletes=False)
 
 
-def read_override(override: Mapping[str, Any], spawner: Spawner) -> Layer:
+def read_override(override: Mapping[str, Any], spawner: SpawnerKind) -> Layer:
     actual, slips, strays, raises, spoilers = Map(), [], [], False, list[Remark]()
     for key, value in override.items():
         place, trait = place_of(override, key), traits.ALIASES.get(key, key)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gpu_profiles.located import Map, Opaque, Place, Seq, mapping, merged, place_of
 from gpu_profiles.phrases import kind_of, nearest
 from gpu_profiles.readers import traits
-from gpu_profiles.readers.overrides import OVERRIDE, RAISES, Layer, Spawner, read_override, trait_meant, with_entry
+from gpu_profiles.readers.overrides import OVERRIDE, RAISES, Layer, SpawnerKind, read_override, trait_meant, with_entry
 from gpu_profiles.readers.remarks import Edit, Remark
 from gpu_profiles.readers.scalars import helm_order
 
@@ -83,7 +83,7 @@ def _typed(value: Any) -> Any:
 
 
 class ProfileReader:
-    def __init__(self, spawner: Spawner, render: Callable[[Layer], Layer] | None = None) -> None:
+    def __init__(self, spawner: SpawnerKind, render: Callable[[Layer], Layer] | None = None) -> None:
         """`render` is what the platform does to a profile's own override before KubeSpawner sees it."""
         self.spawner = spawner
         self.render = render

@@ -17,9 +17,9 @@ from gpu_profiles.readers.nodes import Nodes, read_node_file, resolve
 from gpu_profiles.readers.remarks import ERROR, Remark, not_checked
 from gpu_profiles.readers.scalars import HELM, YAML_1_2
 from gpu_profiles.readers.source import HEAD, Source, Unreadable, is_bulk
-from gpu_profiles.readers.tools import LIST, tool_of
 
 _NEBARI_KEYS = ("project_name", "nebari_version", "qhub_version", "amazon_web_services", "google_cloud_platform")
+_OWN_SECTIONS = ("node_groups", "singleuser", "hub", "jupyterhub", "profiles", "nebari_version")
 _TELLING_KEYS = [key for key in OPTIONS if key not in ("provider", "complete", "strict", "daemonsets")]
 _NOT_HELM = r"node_groups|project_name|jupyterlab:|eksctl\.io/v|karpenter\.sh/v"
 _DECLARED = Facts(described=[AUTOSCALER])  # a declaration also lists the groups that are scaled to zero
@@ -27,10 +27,21 @@ _SHOW_JSON = "give the output of `terraform show -json`"
 _NODE_SOURCES = "node groups (a node file, eksctl, Karpenter, Terraform's JSON, Nebari or `kubectl get nodes`)"
 
 
+def _is_from_tool(data: Any) -> bool:
+    """Whether a document is another tool's. Most are plainly not, which saves loading those readers."""
+    if not isinstance(data, dict) or not data.keys().isdisjoint(_OWN_SECTIONS):
+        return False
+    if any("jupyterhub" in mapping(child) for child in data.values()):
+        return False  # a wrapper chart's values
+    from gpu_profiles.readers.tools import is_known
+
+    return is_known(data)
+
+
 def format_of(data: Any) -> str | None:
     if not isinstance(data, dict):
         return None
-    if tool_of(data):
+    if _is_from_tool(data):
         return NODES
     sections = (
         dig(data, "azure", "node_groups"),
@@ -62,7 +73,9 @@ def load(source: Source, *, as_values: bool = False) -> list[Document]:
         from gpu_profiles.readers.bulk import read_bulk
 
         document = read_bulk(source)
-        if document and (tool_of(document.data) == LIST or "terraform_version" in document.data):
+        if document and (
+            "terraform_version" in document.data or ("items" in document.data and _is_from_tool(document.data))
+        ):
             return [document]
     # The guess saves parsing twice; the content has the last word.
     dialect = HELM if as_values or not re.search(_NOT_HELM, source.text) else YAML_1_2
@@ -136,13 +149,9 @@ def _spawner_nodes(values: Any) -> Nodes | None:
     return Nodes(merged(Map({"complete": False}), section)) if section.get("node_groups") else None
 
 
-def _is_imported(document: Document) -> bool:
-    return isinstance(document.data, dict) and tool_of(document.data) is not None
-
-
 def _beneath(nodes: Nodes) -> Nodes:
     """Live nodes only measure a declaration's groups, so they have no say in which of those get a profile."""
-    if nodes.config.get("node_groups") != {} or not (nodes.facts.sightings or nodes.facts.storage_classes):
+    if nodes.config.get("node_groups") != {} or not (nodes.facts.live_nodes or nodes.facts.storage_classes):
         return nodes
     config = Map(nodes.config)
     config.pop("cpu_profile", None)
@@ -151,13 +160,13 @@ def _beneath(nodes: Nodes) -> Nodes:
 
 def _nodes_in_all(documents: Sequence[Document], nodes: Nodes | None = None) -> Nodes | None:
     """Other tools' files come first, so that a node file can add to their groups wherever it is given."""
-    if imported := list(filter(_is_imported, documents)):
-        from gpu_profiles.readers.node_sources.dispatch import read_documents
+    if imported := [document for document in documents if _is_from_tool(document.data)]:
+        from gpu_profiles.readers.tools import read_documents
 
         remarks = [remark for document in imported for remark in (*_document_remarks(document), *_logic(document))]
         nodes = read_documents(imported).plus(Nodes(remarks=remarks)).plus(nodes or Nodes())
     for document in documents:
-        if not _is_imported(document) and (found := _nodes_in(document)):
+        if not _is_from_tool(document.data) and (found := _nodes_in(document)):
             remarks = list(_document_remarks(document))
             facts = _DECLARED if "node_groups" in found.config else Facts()
             nodes = _beneath(nodes or Nodes()).plus(found).plus(Nodes(remarks=remarks, facts=facts))
@@ -169,7 +178,7 @@ def read_nodes(sources: Sequence[Source]) -> Nodes | None:
     documents = []
     for source in {source.name: source for source in sources}.values():
         own = load(source)
-        if not any(_is_imported(document) or _nodes_in(document) for document in own):
+        if not any(_is_from_tool(document.data) or _nodes_in(document) for document in own):
             raise _not_understood(source, own, _NODE_SOURCES)
         documents += own
     return _nodes_in_all(documents)

@@ -11,7 +11,7 @@ from gpu_profiles.readers.documents import Document
 from gpu_profiles.readers.helm_hub import Platform, read_hub
 from gpu_profiles.readers.hub import PACK, Z2JH, Hub
 from gpu_profiles.readers.nodes import Nodes
-from gpu_profiles.readers.overrides import Spawner
+from gpu_profiles.readers.overrides import SpawnerKind
 from gpu_profiles.readers.remarks import Remark
 
 _SECTIONS = ("singleuser", "hub", "scheduling", "prePuller")
@@ -75,7 +75,7 @@ def _as_pack(platform: Platform) -> Platform:
         name=PACK,
         traits=traits,
         remarks=remarks,
-        spawner=Spawner((7, 0)),
+        spawner=SpawnerKind((7, 0)),
         home=_PACK_HOME,
         has_home=True,
         is_wrapped=False,
@@ -94,7 +94,15 @@ def read_values(documents: Sequence[Document], nodes: Nodes | None, complete: bo
     place = locate(root, *path) or documents[-1].place
     is_wrapped = bool(path) and path[-1] != "values"
     platform = Platform(
-        Z2JH, place, values, traits, remarks, Spawner(), home, has_home=chart.mounts_home(values), is_wrapped=is_wrapped
+        Z2JH,
+        place,
+        values,
+        traits,
+        remarks,
+        SpawnerKind(),
+        home,
+        has_home=chart.mounts_home(values),
+        is_wrapped=is_wrapped,
     )
     if path[-1:] == ("jupyterhub",) and ("nebariapp" in root or dig(values, "custom", "profiles") is not None):
         platform = _as_pack(platform)

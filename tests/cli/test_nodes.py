@@ -11,9 +11,9 @@ from gpu_profiles.profiles.settings import read_settings
 from gpu_profiles.readers.bulk import read_bulk
 from gpu_profiles.readers.recognise import read_hubs
 from gpu_profiles.readers.source import Source
-from tests.readers.node_sources.test_any_input import SOURCES
-from tests.support.node_sources import GPU, as_text, cluster_of, eksctl, node
+from tests.readers.tools.test_any_input import SOURCES
 from tests.support.parts import conda_programs
+from tests.support.tools import GPU, as_text, cluster_of, eksctl, node
 
 DECLARED = eksctl(
     managedNodeGroups=[{"name": "gpu", "instanceType": "g4dn.xlarge"}, {"name": "idle", "instanceType": "g5.xlarge"}]
@@ -81,7 +81,7 @@ def test_linting_a_node_file_loads_no_other_reader(tmp_path):
     code = "import sys; from gpu_profiles.cli import main; main(['lint', 'nodes.yaml']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True).stdout
     assert "gpu_profiles.readers.recognise" in loaded
-    assert "node_sources" not in loaded
+    assert "readers.tools" not in loaded
     assert "readers.bulk" not in loaded
 
 

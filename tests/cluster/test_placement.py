@@ -2,14 +2,14 @@ import pytest
 
 from gpu_profiles.cluster.declaration import read_cluster
 from gpu_profiles.cluster.demand import demand_of
-from gpu_profiles.cluster.placement import CERTAIN, CLEAR, DOUBTFUL, LIKELY, UNKNOWN, place
+from gpu_profiles.cluster.placement import CERTAIN, CLEAR, DOUBTFUL, LIKELY, UNKNOWN, placement_of
 
 
 def placed(group, requests=(), selector=(), complete=True, provider=None):
     cluster, problems = read_cluster({"provider": provider, "node_groups": {"g": group}}, complete)
     assert not problems
     spec = {"containers": [{"resources": {"limits": dict(requests)}}], "nodeSelector": dict(selector)}
-    return place(demand_of(spec), cluster)
+    return placement_of(demand_of(spec), cluster)
 
 
 @pytest.mark.parametrize(

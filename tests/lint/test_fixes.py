@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from gpu_profiles.lint import yaml_text
-from gpu_profiles.lint.fixes import edited, fix, obstacle_to_fix
+from gpu_profiles.editing import yaml_text
+from gpu_profiles.editing.edits import edited
+from gpu_profiles.editing.splices import CannotEdit
+from gpu_profiles.lint.fixes import fix, obstacle_to_fix
 from gpu_profiles.lint.run import DEFAULT_RULES, lint
-from gpu_profiles.lint.splices import CannotEdit
 from gpu_profiles.located import plain
 from gpu_profiles.readers.documents import parse
 from gpu_profiles.readers.remarks import Edit

@@ -8,7 +8,7 @@ from gpu_profiles.located import locate, plain
 from gpu_profiles.readers import source as sources
 from gpu_profiles.readers.bulk import in_full, read_bulk
 from gpu_profiles.readers.source import Source, Unreadable
-from tests.support.node_sources import GPU, as_text, groups_of, kubectl_yaml, node, node_list, read, text_at
+from tests.support.tools import GPU, as_text, groups_of, kubectl_yaml, node, node_list, read, text_at
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=5),

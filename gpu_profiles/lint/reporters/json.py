@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_profiles.lint.findings import Finding, Mark
 from gpu_profiles.lint.run import Result
-from gpu_profiles.readers.servers import Outcome
+from gpu_profiles.readers.survey import Outcome
 
 
 def _place(mark: Mark) -> dict[str, Any]:

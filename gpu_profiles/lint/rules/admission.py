@@ -9,7 +9,7 @@ from gpu_profiles.lint.rule import in_override, rule
 from gpu_profiles.lint.rules.volumes import lost_home
 from gpu_profiles.located import Place, dig, locate
 from gpu_profiles.readers.remarks import ERROR, Edit, Remark, setting
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 
 def _rejected(survey: Survey, name: str, *kinds: str) -> Iterator[tuple[Server, Rejection, Remark]]:

@@ -12,7 +12,7 @@ from gpu_profiles.phrases import did_you_mean
 from gpu_profiles.profiles.manifest import variable_index
 from gpu_profiles.profiles.settings import CAPABILITIES
 from gpu_profiles.readers.remarks import WARNING, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 
 def _variable(server: Server, name: str | None) -> tuple[Any, Place | None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gpu_profiles.lint.rule import in_nebari_groups, rule, whole_file
 from gpu_profiles.readers.remarks import ERROR, WARNING, Remark, setting
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 
 def defects(survey: Survey, name: str) -> Iterator[Remark]:

@@ -12,7 +12,7 @@ from gpu_profiles.phrases import listed
 from gpu_profiles.readers import remarks
 from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, NODES
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 
 @rule(
@@ -200,7 +200,7 @@ def stale_node_groups(survey: Survey) -> Iterator[Remark]:
         elif name not in real:
             problem = f"has {name}, which the cluster does not" if hub.cluster.complete else ""
         else:
-            source, copy = (_facts(groups[name], bool(hub.facts.sightings)) for groups in (real, copies))
+            source, copy = (_facts(groups[name], bool(hub.facts.live_nodes)) for groups in (real, copies))
             differing = [fact for fact in source if source[fact] != copy[fact]]
             problem = f"differs in the {listed(differing)} of {name}" if differing else ""
         if problem:

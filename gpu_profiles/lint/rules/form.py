@@ -16,7 +16,7 @@ from gpu_profiles.profiles.slugs import kubespawner_slug
 from gpu_profiles.readers.hub import NEBARI
 from gpu_profiles.readers.profile_list import Choice, Profile
 from gpu_profiles.readers.remarks import ERROR, WARNING, Remark
-from gpu_profiles.readers.servers import Outcome, Server, Survey
+from gpu_profiles.readers.survey import Outcome, Server, Survey
 
 _MODELS = r"K80|M60|P4|P40|P100|V100|T4|A10G?|A30|A40|A100|L4|L40S?|H100|H200|B200|B300|GB200|MI300X"
 _MODEL = rf"(?<![\w.-])({_MODELS})(?:s|(?=x\d))?(?![a-z0-9]|\.\d*x?large)(?:(?<=\w)|x)"

@@ -12,7 +12,7 @@ from gpu_profiles.located import locate, place_of
 from gpu_profiles.phrases import counted, did_you_mean, listed
 from gpu_profiles.readers.hub import NEBARI
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 _MOST_SUGGESTIONS = 20  # each searches the whole catalog
 

@@ -20,7 +20,7 @@ from gpu_profiles.profiles.prediction import GROUP_TRAIT
 from gpu_profiles.readers.hub import NEBARI
 from gpu_profiles.readers.overrides import OVERRIDE
 from gpu_profiles.readers.remarks import ERROR, Edit, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 _WAITS = "the server stays Pending until the spawn times out"
 

@@ -27,7 +27,7 @@ from gpu_profiles.located import dig
 from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.additions import memory_limit
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 PENDING = "a server runs on one node, so it stays Pending however many nodes start"
 _RETIRED = {"aws.amazon.com/neurondevice": "aws.amazon.com/neuron"}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from gpu_profiles.cluster.placement import UNKNOWN
 from gpu_profiles.lint.rule import rule, whole_file
 from gpu_profiles.readers.remarks import ERROR, WARNING, Remark
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 _RULE = "cannot-scale-from-zero"
 _STAYS_EMPTY = "while the group is empty no node starts, and the server stays Pending"
@@ -44,7 +44,7 @@ def cannot_scale_from_zero(survey: Survey) -> Iterator[Remark]:
     templates = {name: each for name, each in templates.items() if not hub.cluster.named[name].min_nodes}
     if not templates:
         return
-    from gpu_profiles.readers.node_sources.imagined import all_gaps, gaps_for
+    from gpu_profiles.readers.provisioning.imagined import all_gaps, gaps_for
 
     if not hub.profiles:
         for name, template in templates.items():

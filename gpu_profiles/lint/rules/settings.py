@@ -12,7 +12,7 @@ from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.manifest import build_spec, camel_case, items_of, notebook_of
 from gpu_profiles.readers.hub import NEBARI, PACK
 from gpu_profiles.readers.remarks import ERROR, WARNING, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 invalid_memory = Rule(
     "invalid-memory",

@@ -9,7 +9,7 @@ from gpu_profiles.located import dig, locate, place_of, sequence
 from gpu_profiles.phrases import listed
 from gpu_profiles.readers.hub import NEBARI, Z2JH
 from gpu_profiles.readers.remarks import NOTE, WARNING, Remark
-from gpu_profiles.readers.servers import Survey
+from gpu_profiles.readers.survey import Survey
 
 ENOUGH_SECONDS = 600
 _PROFILES = """

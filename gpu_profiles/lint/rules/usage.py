@@ -14,7 +14,7 @@ from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.additions import share_of_devices
 from gpu_profiles.profiles.sizes import is_shared, smallest_resource
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 
 def forgot_limit(survey: Survey, server: Server) -> list[NodeGroup]:

@@ -14,7 +14,7 @@ from gpu_profiles.profiles.manifest import items_of, mount_index, notebook_of
 from gpu_profiles.readers.hub import NEBARI, PACK, Hub
 from gpu_profiles.readers.overrides import OVERRIDE
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Edit, Remark
-from gpu_profiles.readers.servers import Server, Survey
+from gpu_profiles.readers.survey import Server, Survey
 
 _SAFE_WAY = {
     NEBARI: (

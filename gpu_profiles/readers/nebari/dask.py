@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_profiles.located import Map, Opaque, Place, Seq, dig, locate, mapping, place_of, sequence
 from gpu_profiles.phrases import kind_of
-from gpu_profiles.readers.overrides import Layer, Spawner, read_override
+from gpu_profiles.readers.overrides import Layer, SpawnerKind, read_override
 from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import Remark
 
@@ -47,7 +47,7 @@ def _layer(data: Mapping[str, Any], role: str, selector: Mapping[str, Any], tole
     for trait, side in (("extra_resource_limits", "limits"), ("extra_resource_guarantees", "requests")):
         if dig(container, "resources", side) is not None:
             traits.take(trait, dig(container, "resources"), side)
-    layer = read_override(traits, Spawner())
+    layer = read_override(traits, SpawnerKind())
     unknown = next(
         (locate(data, key) for key, value in data.items() if key.endswith("_config") and isinstance(value, Opaque)),
         None,

@@ -29,7 +29,7 @@ from gpu_profiles.readers.nebari.releases import Release, release_of
 from gpu_profiles.readers.nebari.rendering import HOME, render
 from gpu_profiles.readers.nebari.schema import schema_remarks
 from gpu_profiles.readers.nodes import Nodes
-from gpu_profiles.readers.overrides import OVERRIDE, Spawner
+from gpu_profiles.readers.overrides import OVERRIDE, SpawnerKind
 from gpu_profiles.readers.remarks import Remark
 
 DEFAULT_PROFILES = [
@@ -142,7 +142,7 @@ def read_nebari(document: Document, supplied: Nodes | None, complete: bool) -> H
         values,
         hub_traits,
         [*remarks, *_ignored(overrides), *schema_remarks(config, release)],
-        Spawner((6, 2) if release.number >= releases.KUBESPAWNER_6 else (4, 2)),
+        SpawnerKind((6, 2) if release.number >= releases.KUBESPAWNER_6 else (4, 2)),
         HOME,
         partial(render, default_tolerations(config, "user", release)),
     )

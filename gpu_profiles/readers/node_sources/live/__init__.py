@@ -1,1 +1,0 @@
-"""The nodes of a running cluster, alone or beside the groups that were declared."""

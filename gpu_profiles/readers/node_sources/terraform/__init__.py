@@ -1,1 +1,0 @@
-"""What `terraform show -json` and `tofu show -json` print, for a plan or for a state."""

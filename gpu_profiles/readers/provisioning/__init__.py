@@ -1,0 +1,1 @@
+"""What the readers of other tools share: autoscalers, machine images, Fargate, and shared GPUs."""

@@ -1,0 +1,226 @@
+"""Every server that a hub's profiles can start, with its pod and what becomes of that."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial, reduce
+from itertools import islice
+from math import prod
+from typing import Any, NamedTuple
+
+from gpu_profiles.cluster.admission import Rejection, rejections
+from gpu_profiles.cluster.declaration import read_cluster
+from gpu_profiles.cluster.demand import Demand, container_requests, demand_of
+from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.labels import INSTANCE_TYPE_LABELS
+from gpu_profiles.cluster.placement import CANNOT_START, CANNOT_TELL, CERTAIN, Placement, fit
+from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.located import Key, Opaque, Path, Place, dig, locate, sequence
+from gpu_profiles.profiles.manifest import POD_TRAITS, build_spec, notebook_of, overridden
+from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
+from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.overrides import Layer, read_override
+from gpu_profiles.readers.profile_list import Choice, Profile
+from gpu_profiles.readers.remarks import Remark, not_checked
+
+MAX_COMBINATIONS = 1000  # of one profile; beyond that, each choice is tried with the other defaults
+_SPARE_COMBINATIONS = 3000  # in all, a file gets this many and one for each of its lines
+_SHAPING = frozenset(POD_TRAITS) - {"image"}
+
+
+class Server:
+    """One distinct pod. Its attributes describe the pod as it was meant, and `verdict` as it is written."""
+
+    def __init__(self, survey: Survey, profile: Profile, choices: Sequence[Choice]) -> None:
+        hub = survey.hub
+        self.profile = profile
+        self.choices = choices
+        # Dask Gateway knows nothing of the hub's settings.
+        self.base = Layer({}, {}) if profile.is_dask else hub.base
+        self.layers = [self.base, profile.layer, *(choice.layer for choice in choices)]
+        self.opaque = next(filter(None, (layer.opaque for layer in self.layers)), None)
+        self.traits: Mapping[str, Any] = survey.traits([layer.meant for layer in self.layers])
+        self.prediction = self.actual = survey.predict(self.traits, profile)
+        self.spec, self.demand, self.pinned, _, self.placement = self.prediction
+        self.devices = self.demand.devices
+        self.rejections: list[Rejection] = list(rejections(self.spec))
+        rejected = bool(self.rejections)
+        if any(layer.meant is not layer.actual for layer in self.layers):
+            self.actual = survey.predict(survey.traits([layer.actual for layer in self.layers]), profile)
+            rejected = any(rejections(self.actual.spec))
+        self.verdict = self.actual.placement.verdict
+        spoilt = any(layer.spoils_pod for layer in self.layers) and read_override(self.traits, hub.spawner).spoils_pod
+        # Replacing `env` erases the variables through which a server finds its hub.
+        cut_off = dig(self.traits, "extra_container_config", "env") is not None
+        if spoilt or cut_off or any(layer.raises for layer in self.layers):
+            self.verdict = CANNOT_START
+        elif self.opaque or (hub.undecided and not profile.is_dask):
+            self.verdict = CANNOT_TELL
+        elif rejected or (hub.facts.fargate and self.devices and not profile.is_dask and self._goes_to_fargate(hub)):
+            self.verdict = CANNOT_START
+
+    def _goes_to_fargate(self, hub: Hub) -> bool:
+        from gpu_profiles.readers.provisioning.fargate import capturing
+
+        alone = not (hub.cluster.groups or hub.facts.leaves_nodes_out)
+        return alone or any(sure for _, sure in capturing(hub, self.layers))
+
+    @property
+    def notebook(self) -> Mapping[str, Any]:
+        return notebook_of(self.spec)
+
+    @cached_property
+    def groups(self) -> list[NodeGroup]:
+        """Where it lands, or else the group that comes closest to taking it."""
+        return [each.group for each in self.placement.landings or self.placement.fits[:1]]
+
+    def where(self, *path: Key) -> Place | None:
+        """The place of a value in the pod spec, or else of the profile."""
+        return locate(self.spec, *path) or self.profile.name_place
+
+    def largest_asker(self, resource: str) -> Path:
+        """The path of the container that asks for the most of a resource."""
+        paths = [
+            (field, index)
+            for field in ("containers", "initContainers")
+            for index in range(len(sequence(self.spec.get(field))))
+        ]
+        return max(paths, key=lambda path: container_requests(dig(self.spec, *path)).get(resource, -1), default=())
+
+    def where_request(self, resource: str) -> Place | None:
+        path = (*self.largest_asker(resource), "resources")
+        side = "limits" if dig(self.spec, *path, "requests", resource) is None else "requests"
+        return self.where(*path, side, resource)
+
+    def choice_at(self, place: Place | None) -> Choice | None:
+        while place and self.choices:
+            for choice in self.choices:
+                if place.value is choice.data:
+                    return choice
+            place = place.parent
+        return None
+
+    def subject(self, place: Place | None = None) -> str:
+        """Who is at fault, for the start of a message."""
+        choice = self.choice_at(place)
+        return (
+            f'choice "{choice.data.get("display_name", choice.key)}" of {self.profile}' if choice else str(self.profile)
+        )
+
+
+class Outcome(NamedTuple):
+    """A profile with one choice for each option."""
+
+    profile: Profile
+    choices: Sequence[Choice]
+    server: Server  # shared by outcomes that differ only in what has no bearing on the pod's fate
+
+    @property
+    def verdict(self) -> str:
+        return self.server.verdict
+
+    @property
+    def group_names(self) -> list[str]:
+        lands = self.verdict not in (CANNOT_START, CANNOT_TELL)
+        return sorted(each.group.name for each in self.server.actual.placement.landings) if lands else []
+
+
+class Survey:
+    def __init__(self, hub: Hub) -> None:
+        self.hub = hub
+        self.inherited = demand_of(build_spec(hub.base.meant))
+        self.outcomes: list[Outcome] = []
+        self.servers: list[Server] = []  # those that can be checked
+        self.remarks: list[Remark] = []
+        self._implied: dict[str, NodeGroup | None] = {}
+        budget = _SPARE_COMBINATIONS + hub.place.source.text.count("\n") + hub.place.source.text.count("display_name")
+        for index, profile in enumerate(hub.profiles):
+            if len(self.outcomes) >= budget:
+                skipped = (
+                    f"{len(hub.profiles) - index:,} profiles, past the limit of {budget:,} combinations for this file"
+                )
+                self.remarks.append(not_checked(skipped, profile.name_place))
+                break
+            self._add(profile, min(MAX_COMBINATIONS, budget - len(self.outcomes)))
+
+    def _add(self, profile: Profile, most: int) -> None:
+        options = [option.choices for option in profile.options]
+        if (total := prod(map(len, options))) > most:
+            count = f"{total:,}" if total < 10**9 else "over a billion"
+            what = f"most of the {count} combinations of choices of {profile}; the limit is {most:,}"
+            self.remarks.append(
+                not_checked(
+                    what,
+                    profile.name_place,
+                    "choices were checked one at a time, with the other options at their defaults",
+                )
+            )
+        servers: dict[tuple[int, ...], Server] = {}
+        for choices in islice(combinations(options, [option.default for option in profile.options], most), most):
+            key = tuple(id(choice) for choice in choices if not _is_inert(choice.layer))
+            if key not in servers:
+                server = servers[key] = Server(self, profile, choices)
+                if server.opaque:
+                    what = f"{server.subject(server.opaque)}, which depends on a value that is not in the file"
+                    self.remarks.append(not_checked(what, server.opaque)._replace(profile=profile.name, at_key=True))
+                else:
+                    self.servers.append(server)
+            self.outcomes.append(Outcome(profile, choices, servers[key]))
+
+    @cached_property
+    def _landing(self) -> dict[str, list[Server]]:
+        """One server for each distinct request, by the groups that take it."""
+        distinct: dict[str, dict[Any, Server]] = {}
+        for server in self.servers:
+            for each in server.placement.landings:
+                distinct.setdefault(each.group.name, {})[frozenset(server.demand.requests.items())] = server
+        return {name: list(servers.values()) for name, servers in distinct.items()}
+
+    def landing_on(self, group: NodeGroup) -> list[Server]:
+        return self._landing.get(group.name, [])
+
+    def traits(self, overrides: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+        return reduce(partial(overridden, version=self.hub.spawner.version), filter(None, overrides[1:]), overrides[0])
+
+    def predict(self, traits: Mapping[str, Any], profile: Profile) -> Prediction:
+        hub, spec, group_name = self.hub, build_spec(traits), traits.get(GROUP_TRAIT)
+        settings, inherited = (None, None) if profile.is_dask else (hub.settings, self.inherited)
+        if settings and settings.cluster is not hub.cluster:
+            # The spawner completes the pod by the groups that it was told of; the real ones place it.
+            completed = predict(spec, settings.cluster, inherited, settings, group_name)
+            return predict(completed.spec, hub.cluster, inherited, None, group_name)._replace(
+                additions=completed.additions
+            )
+        prediction = predict(spec, hub.cluster, inherited, settings, group_name)
+        if not prediction.placement.fits and not hub.cluster.complete:
+            return prediction._replace(placement=self._on_named_type(prediction.demand) or prediction.placement)
+        return prediction
+
+    def named_type(self, demand: Demand) -> NodeGroup | None:
+        """A stand-in group for the instance type that a pod selects, if the catalog has it."""
+        name = next((demand.selector[key] for key in INSTANCE_TYPE_LABELS if key in demand.selector), None)
+        if name is None or isinstance(name, Opaque):
+            return None
+        if name not in self._implied:
+            groups = read_cluster({"node_groups": {f"type {name}": {"instance": name}}})[0].groups
+            self._implied[name] = groups[0] if groups and groups[0].node_types[0].instance else None
+        return self._implied[name]
+
+    def _on_named_type(self, demand: Demand) -> Placement | None:
+        """What is certain from the instance type alone: a request that no such machine can hold."""
+        if not (group := self.named_type(demand)):
+            return None
+        attachable = group.provider == "gcp" and not group.has_accelerators
+        found = fit(demand._replace(selector={}, terms=[]), group)
+        certain = [
+            each
+            for each in found.obstacles
+            if each.kind == "resource" and each.level == CERTAIN
+            # Whether such nodes are shared, or have GPUs attached, is not known.
+            if not (vendor := vendor_of(each.resource)) or (each.resource == vendor.resource and not attachable)
+        ]
+        return Placement(CERTAIN, [found._replace(obstacles=certain)]) if certain else None
+
+
+def _is_inert(layer: Layer) -> bool:
+    return not (layer.slips or layer.opaque) and _SHAPING.isdisjoint(layer.meant)
