@@ -123,6 +123,13 @@ def sequence(value: Any) -> Sequence[Any]:
     return value if isinstance(value, list) else ()
 
 
+def names_in(value: Any) -> list[str]:
+    """One name, or any collection of them, as a list."""
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [str(name) for name in value]
+    return [] if value is None else [str(value)]
+
+
 def merged(base: Mapping[Any, Any], changes: Mapping[Any, Any], *, null_deletes: bool = True) -> Map:
     """Merge maps recursively, as Helm and KubeSpawner do; anything else replaces. Neither is changed."""
     result = Map(base)
@@ -134,6 +141,15 @@ def merged(base: Mapping[Any, Any], changes: Mapping[Any, Any], *, null_deletes:
             result.places.pop(key, None)
         else:
             result.put(key, value, place_of(changes, key))
+    return result
+
+
+def stated(data: Mapping[Any, Any]) -> Map:
+    """The entries of a map that stand in a file, without those that a reader filled in."""
+    result = Map()
+    for key in data:
+        if place_of(data, key):
+            result.take(key, data, key)
     return result
 
 

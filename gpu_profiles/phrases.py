@@ -9,7 +9,7 @@ from typing import Any
 
 def counted(number: float, noun: str) -> str:
     """`1 GPU`, `4 GPUs`. A resource name such as `nvidia.com/mig-1g.5gb` takes no plural."""
-    return f"{number:g} {noun}{'' if number == 1 or '/' in noun else 's'}"
+    return f"{number:.15g} {noun}{'' if number == 1 or '/' in noun else 's'}"
 
 
 def listed(items: Iterable[str], joiner: str = "and", most: int = 6) -> str:

@@ -35,6 +35,10 @@ def complain(message: object) -> None:
     print(f"gpu-profiles: {printable(str(message))}", file=sys.stderr)
 
 
+def add_format_argument(parser: argparse.ArgumentParser, usual: str, *others: str) -> None:
+    parser.add_argument("--format", choices=(usual, *others), default=usual, help=f"of the output (default: {usual})")
+
+
 class _Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         # Given a width, argparse does not import shutil to ask the terminal for one.

@@ -13,7 +13,7 @@ from argparse import ArgumentParser, Namespace
 from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
 from gpu_profiles.cli.inputs import add_input_arguments, config_for, read_all, shared_inputs
-from gpu_profiles.deploy.bundle import bundle_values, values_root, written_into
+from gpu_profiles.deploy.bundle import bundle_values, kept_notices, values_root, written_into
 from gpu_profiles.deploy.plan import has_block
 from gpu_profiles.editing import yaml_text
 from gpu_profiles.editing.splices import CannotEdit
@@ -21,7 +21,7 @@ from gpu_profiles.located import dig, nested
 from gpu_profiles.profiles.additions import DOCTOR_KEY
 from gpu_profiles.readers.hub import BUNDLE_MARK, NODES
 
-_HEADING = f"{BUNDLE_MARK} Run it again after upgrading gpu-profiles or changing node groups.\n"
+_HEADING = f"{BUNDLE_MARK} Run it again after upgrading gpu-profiles or changing node groups or options.\n"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,6 +55,8 @@ def main(options: Namespace) -> int:
         [*inputs.files, *inputs.layers], bool(hub and hub.platform != NODES), "a Nebari config or Helm values"
     )
     assert hub
+    for notice in kept_notices(hub, values) if inputs.nodes else ():
+        complain(notice)
     try:
         return finish_writing(options, source, written_into(source, hub, values))
     except CannotEdit as error:

@@ -47,8 +47,8 @@ def add_writing_arguments(parser: ArgumentParser) -> None:
 def sound_hub(inputs: Inputs) -> Hub:
     """The hub of some files, provided that every node group in them can be read."""
     hub = first_hub(inputs)
-    for remark in hub.remarks:
-        if remark.rule == "invalid-node-group" and (place := remark.place):
+    for remark in hub.left_out:
+        if place := remark.place:
             raise CannotRun(place.source.unreadable(remark.message, place.key_start))
     return hub
 

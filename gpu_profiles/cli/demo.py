@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, CannotRun, complain
-from gpu_profiles.cli.inputs import add_input_arguments, one_hub
+from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, mention_left_out, one_hub
 from gpu_profiles.demo.programs import DemoFailed, fetch
 from gpu_profiles.demo.scenario import EXAMPLE, Scenario, scenario_of
 
@@ -33,7 +33,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
-    parser.add_argument("--port", type=int, default=0, help="of the hub, on 127.0.0.1 (default: any free one)")
+    parser.add_argument("--port", type=int, default=0, help="the hub's, on 127.0.0.1 (default: any free one)")
 
 
 def _check_machine(port: int) -> None:
@@ -95,17 +95,16 @@ def main(options: Namespace) -> int:
     if not options.files and not options.values:
         options.files = options.nodes[:1] or [str(EXAMPLE)]
         options.config = options.config or (None if options.nodes else os.devnull)  # the example has its own nodes
+    described = one_hub(options)
+    mention_left_out(described)
+    if not described.cluster.groups:
+        raise CannotRun(NO_GROUPS)
     _check_machine(options.port)
     for number in _STOPPING:
         signal.signal(number, _interrupt)
     try:
-        described = one_hub(options)
-        scenario = scenario_of(described)
-        for remark in described.remarks:
-            if remark.rule == "invalid-node-group":
-                complain(f"left out: {remark.message}")
         with ExitStack() as stack:
-            _serve(scenario, options.port, stack)
+            _serve(scenario_of(described), options.port, stack)
     except DemoFailed as error:
         for line in str(error).splitlines():
             complain(line)

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 from textwrap import fill, indent
 from typing import Any
 
-from gpu_profiles.cli import CLEAN, CannotRun
+from gpu_profiles.cli import CLEAN, CannotRun, add_format_argument
 from gpu_profiles.lint.config import no_such_rule
 from gpu_profiles.lint.rule import EXAMPLE_NODES, Rule
 from gpu_profiles.lint.rules import RULES
@@ -20,8 +20,8 @@ from gpu_profiles.terminal import table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("rule", nargs="?", metavar="RULE")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("rule", nargs="?", metavar="RULE", help="its name, as in a finding")
+    add_format_argument(parser, "text", "json")
 
 
 def traits_of(rule: Rule) -> str:

@@ -14,7 +14,7 @@ from argparse import ArgumentParser, Namespace
 
 from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
-from gpu_profiles.cli.inputs import add_input_arguments, inputs_of_one_hub
+from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, inputs_of_one_hub
 from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
 from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import nested
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--for",
         dest="platform",
         choices=(NEBARI, Z2JH, PACK),
-        help="default: the file's own platform, or z2jh for node groups",
+        help="the platform (default: the file's own, or z2jh for node groups)",
     )
     add_writing_arguments(parser)
 
@@ -39,7 +39,7 @@ def main(options: Namespace) -> int:
         stripped = [without_block(source) for source in sources]
         hub = sound_hub(inputs._replace(layers=stripped) if options.values else inputs._replace(files=stripped))
         if not hub.cluster.groups:
-            raise CannotRun("no node groups are known; supply them with --nodes FILE")
+            raise CannotRun(NO_GROUPS)
         platform = options.platform or (Z2JH if hub.platform == NODES else hub.platform)
         try:
             plan = make_plan(hub, platform)

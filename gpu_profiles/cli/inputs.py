@@ -5,11 +5,13 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from gpu_profiles.cli import CannotRun
+from gpu_profiles.cli import CannotRun, complain
 from gpu_profiles.lint.config import FILE_NAME, Config, find_config, read_config
 from gpu_profiles.lint.run import Inputs
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.source import Source, Unreadable
+
+NO_GROUPS = "no node groups are known; supply them with --nodes FILE"
 
 
 def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> None:
@@ -37,11 +39,17 @@ def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> Non
         help="node groups: a node file, eksctl, Karpenter, Terraform's JSON, Nebari or kubectl's nodes; repeatable",
     )
     parser.add_argument(
+        "--config", metavar="FILE", help=f"names the usual --nodes, and rules (default: the nearest {FILE_NAME})"
+    )
+    parser.set_defaults(partial=False)
+
+
+def add_partial_argument(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--partial",
         action="store_true",
         help="the cluster has more nodes than those declared; `complete: false` in a node file says the same",
     )
-    parser.add_argument("--config", metavar="FILE", help=f"settings for the linter (default: the nearest {FILE_NAME})")
 
 
 def config_for(options: Namespace) -> Config:
@@ -85,3 +93,8 @@ def first_hub(inputs: Inputs) -> Hub:
 
 def one_hub(options: Namespace) -> Hub:
     return first_hub(inputs_of_one_hub(options))
+
+
+def mention_left_out(hub: Hub) -> None:
+    for remark in hub.left_out:
+        complain(f"left out: {remark.message}")

@@ -12,7 +12,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
+from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, add_format_argument, complain
 from gpu_profiles.cluster.quantities import MIB, size_text
 from gpu_profiles.hardware import allocatable
 from gpu_profiles.hardware.catalog import PROVIDERS, find_instance, list_instances, nearest_names
@@ -26,19 +26,18 @@ _HEADINGS = ("NAME", "PROVIDER", "ARCH", "VCPUS", "MEMORY", "FOR PODS", "ACCELER
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--provider", choices=PROVIDERS)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="an instance type")
+    parser.add_argument("--provider", choices=PROVIDERS, help="the cloud (default: all)")
     parser.add_argument("--model", help="accelerator model, such as T4 or H100")
-    parser.add_argument("--count", type=float, help="accelerators on one machine")
+    parser.add_argument("--count", type=float, metavar="N", help="accelerators on one machine")
     parser.add_argument("--min-accelerator-memory", type=float, metavar="GB", help="on each accelerator")
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_format_argument(parser, "text", "json")
 
 
 def _record(instance: Instance) -> dict[str, Any]:
     return {
         **instance._asdict(),
-        "accelerator": instance.accelerator
-        and instance.accelerator._replace(count=_tidy(instance.accelerator.count))._asdict(),
+        "accelerator": instance.accelerator and instance.accelerator._asdict(),
         "allocatable": {
             "cpu": allocatable.millicores(instance).estimate / 1000,
             "memory_mib": allocatable.memory_mib(instance)._asdict(),
@@ -46,15 +45,10 @@ def _record(instance: Instance) -> dict[str, Any]:
     }
 
 
-def _tidy(count: float) -> float:
-    return int(count) if count == int(count) else round(count, 6)
-
-
 def _row(instance: Instance) -> tuple[object, ...]:
     devices, memory = instance.other_device or "-", "-"
     if found := instance.accelerator:
-        count = f"{found.count:g}" if found.count >= 1 else f"1/{round(1 / found.count)}"
-        devices = f"{count} × {VENDORS[found.vendor].title} {found.model}"
+        devices = f"{found.count_text} × {VENDORS[found.vendor].title} {found.model}"
         memory = f"{found.memory_gb or '?'} GB"
     offered = (
         f"{allocatable.millicores(instance).estimate / 1000:g} CPUs, "

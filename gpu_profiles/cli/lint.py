@@ -16,8 +16,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from importlib import import_module
 
-from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, FOUND_ERRORS, CannotRun, complain
-from gpu_profiles.cli.inputs import add_input_arguments, config_for, shared_inputs
+from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, FOUND_ERRORS, CannotRun, add_format_argument, complain
+from gpu_profiles.cli.inputs import add_input_arguments, add_partial_argument, config_for, shared_inputs
 from gpu_profiles.lint.config import Config, no_such_rule
 from gpu_profiles.lint.rules import RULES
 from gpu_profiles.lint.run import DEFAULT_RULES, Inputs, Result, lint
@@ -29,12 +29,11 @@ from gpu_profiles.terminal import Palette
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser, several=True)
-    parser.add_argument("--format", choices=("text", "json", "github", "sarif"), default="text")
+    add_partial_argument(parser)
+    add_format_argument(parser, "text", "json", "github", "sarif")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
-    parser.add_argument(
-        "--ignore", action="append", default=[], metavar="RULE", help="turn rules off; repeatable, or with commas"
-    )
-    parser.add_argument("--enable", action="append", default=[], metavar="RULE", help="turn optional rules on")
+    for flag, effect in (("--ignore", "turn a rule off"), ("--enable", "turn an optional rule on")):
+        parser.add_argument(flag, action="append", default=[], metavar="RULE", help=f"{effect}; repeatable")
     fixing = parser.add_mutually_exclusive_group()
     fixing.add_argument("--fix", action="store_true", help="correct the faults that have one right answer")
     fixing.add_argument(

@@ -19,41 +19,35 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
+from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, add_format_argument, complain
 from gpu_profiles.cli.inputs import read_all
 from gpu_profiles.cluster.declaration import GROUP_KEYS
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.editing.yaml_text import dump
-from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.nodes import Nodes, portable, resolve
 from gpu_profiles.readers.recognise import read_nodes
-from gpu_profiles.readers.remarks import Remark
-from gpu_profiles.readers.source import Unreadable
+from gpu_profiles.readers.remarks import INVALID_GROUP, Remark
+from gpu_profiles.readers.source import Source, Unreadable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="a source of node groups; - for standard input")
     parser.add_argument("--from-cluster", action="store_true", help="also read the nodes of a running cluster")
-    parser.add_argument("--kubeconfig", metavar="FILE", help="(default: $KUBECONFIG, else ~/.kube/config)")
-    parser.add_argument("--context", metavar="NAME", help="(default: the kubeconfig's current one)")
-    parser.add_argument("--format", choices=("yaml", "json", "terraform"), default="yaml")
+    parser.add_argument(
+        "--kubeconfig", metavar="FILE", help="with --from-cluster (default: $KUBECONFIG, else ~/.kube/config)"
+    )
+    parser.add_argument("--context", metavar="NAME", help="with --from-cluster (default: the kubeconfig's current one)")
+    add_format_argument(parser, "yaml", "json", "terraform")
 
 
-def _tell(message: str, place: Place | None) -> None:
-    if place and place.source.name.startswith("<cluster"):
-        place = None  # nobody can open that
-    complain(f"{place.source.name}:{place.source.position(place.start)[0]}: {message}" if place else message)
-
-
-def _tell_caveats(nodes: Nodes, cluster: Cluster, remarks: Sequence[Remark]) -> None:
-    for remark in remarks:
-        _tell(remark.message, remark.place)
-    for group in cluster.groups:
-        for defect in group.defects:
-            if defect.rule != "not-checked":
-                _tell(defect.message, defect.place)
+def _tell_caveats(nodes: Nodes, cluster: Cluster, remarks: Sequence[Remark], files: Sequence[Source]) -> None:
+    defects = [defect for group in cluster.groups for defect in group.defects if defect.rule != "not-checked"]
+    for message, place in [*((r.message, r.place) for r in remarks), *((d.message, d.place) for d in defects)]:
+        if place and place.source in files:  # nobody can open the cluster's answer
+            message = f"{place.source.name}:{place.source.position(place.start)[0]}: {message}"
+        complain(message)
     if nodes.facts.fargate:
         names = listed(selector.profile for selector in nodes.facts.fargate if selector.profile)
         complain(f"Fargate{names and f' ({names})'} has no GPUs and no node group, so it is left out")
@@ -76,21 +70,20 @@ def main(options: Namespace) -> int:
         raise CannotRun("name a source of node groups, or use --from-cluster")
     if (options.kubeconfig or options.context) and not options.from_cluster:
         raise CannotRun("--kubeconfig and --context go with --from-cluster")
-    sources = read_all(list(dict.fromkeys(options.files)))
+    files, live = read_all(list(dict.fromkeys(options.files))), []
     if options.from_cluster:
         from gpu_profiles.cli.live_nodes import fetch_nodes
 
         live = fetch_nodes(options.kubeconfig, options.context)
         if not live:
             complain("the cluster has no nodes")
-        sources += live
     try:
-        nodes = read_nodes(sources) or Nodes()
+        nodes = read_nodes([*files, *live]) or Nodes()
         settings, remarks = resolve(nodes, complete=True)
     except Unreadable as error:
         raise CannotRun(error) from None
-    _tell_caveats(nodes, settings.cluster, remarks)
-    invalid = any(remark.rule == "invalid-node-group" and not remark.severity for remark in remarks)
+    _tell_caveats(nodes, settings.cluster, remarks, files)
+    invalid = any(remark.rule == INVALID_GROUP and not remark.severity for remark in remarks)
     if options.format == "terraform":
         from gpu_profiles.deploy.eks_terraform import NotOnEks, terraform_for
 

@@ -1,5 +1,6 @@
 """List each profile: what it asks for, where it lands, and how many fit on a node.
 
+For node groups alone, these are the profiles that GPUSpawner would make of them.
 With --profile, also say why each other group refuses it, and print its pod.
 
 Examples:
@@ -14,8 +15,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from gpu_profiles.cli import CLEAN, CannotRun, complain
-from gpu_profiles.cli.inputs import add_input_arguments, one_hub
+from gpu_profiles.cli import CLEAN, CannotRun, add_format_argument, complain
+from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, add_partial_argument, mention_left_out, one_hub
 from gpu_profiles.cluster.placement import fit, servers_per_node
 from gpu_profiles.cluster.quantities import cpus, describe, size_text
 from gpu_profiles.editing.yaml_text import dump
@@ -23,7 +24,9 @@ from gpu_profiles.lint.reporters.json import outcome_record
 from gpu_profiles.located import plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.generate import slug_of
+from gpu_profiles.readers.hub import NODES
 from gpu_profiles.readers.survey import Outcome, Server, Survey
+from gpu_profiles.readers.z2jh import with_plain_hub
 from gpu_profiles.terminal import printable, table
 
 _SHOWN_VARIABLES = ("NVIDIA_", "CUDA_", "GPU", "NCCL_", "FI_")  # any other may be a secret
@@ -31,6 +34,7 @@ _SHOWN_VARIABLES = ("NVIDIA_", "CUDA_", "GPU", "NCCL_", "FI_")  # any other may 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
+    add_partial_argument(parser)
     parser.add_argument("--profile", metavar="NAME", help="one profile in detail, by name or slug")
     parser.add_argument(
         "--choice",
@@ -39,7 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="OPTION=CHOICE",
         help="instead of that option's default; repeatable",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    add_format_argument(parser, "text", "json")
 
 
 def _per_node(outcome: Outcome) -> dict[str, int | None]:
@@ -132,13 +136,13 @@ def _details(survey: Survey, outcome: Outcome) -> dict[str, Any]:
 def main(options: Namespace) -> int:
     if options.choice and not options.profile:
         raise CannotRun("--choice goes with --profile")
-    survey = Survey(one_hub(options))
+    hub = one_hub(options)
+    survey = Survey(with_plain_hub(hub) if hub.platform == NODES else hub)
     outcomes = [_chosen(survey, options.profile, options.choice)] if options.profile else survey.outcomes
     details = _details(survey, outcomes[0]) if options.profile else {}
-    if not survey.hub.profiles:
-        raise CannotRun("this file has node groups, but no hub; give the hub's values, and this file with --nodes")
-    if not survey.hub.cluster.groups:
-        complain("no node groups are known; supply them with --nodes FILE")
+    mention_left_out(hub)
+    if not hub.cluster.groups:
+        complain(NO_GROUPS)
     if options.format == "json":
         print(json.dumps({"profiles": [{**_record(survey, each), **details} for each in outcomes]}, indent=2))
         return CLEAN

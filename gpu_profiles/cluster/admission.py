@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gpu_profiles.cluster.demand import REQUIRED_TERMS
+from gpu_profiles.cluster.demand import OPERATORS, REQUIRED_TERMS
 from gpu_profiles.cluster.names import (
     LABEL_VALUE_RULE,
     is_dns_label,
@@ -17,8 +17,6 @@ from gpu_profiles.cluster.quantities import amount, describe, figure, thousandth
 from gpu_profiles.cluster.taints import EFFECTS
 from gpu_profiles.located import Opaque, Path, dig, mapping, sequence
 from gpu_profiles.phrases import kind_of
-
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 
 
 class Rejection(NamedTuple):
@@ -104,8 +102,8 @@ def _expression(expression: Any, path: Path) -> Iterator[Rejection]:
     key, operator, values = (dig(expression, part) for part in ("key", "operator", "values"))
     if any(isinstance(part, Opaque) for part in (expression, operator, values)):
         return
-    if operator not in _OPERATORS:
-        reason = f"has an affinity with the operator `{operator}`; use {', '.join(_OPERATORS)}"
+    if operator not in OPERATORS:
+        reason = f"has an affinity with the operator `{operator}`; use {', '.join(OPERATORS)}"
         yield Rejection("invalid", reason, (*path, "operator"))
         return
     least, most = {"In": (1, 10**6), "NotIn": (1, 10**6), "Gt": (1, 1), "Lt": (1, 1)}.get(operator, (0, 0))

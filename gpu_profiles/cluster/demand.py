@@ -15,6 +15,7 @@ REQUIRED_TERMS: Path = (
     "requiredDuringSchedulingIgnoredDuringExecution",
     "nodeSelectorTerms",
 )
+OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 NODE_NAME = "metadata.name"
 
 

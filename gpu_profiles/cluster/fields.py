@@ -16,11 +16,12 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 class Invalid(ValueError):
     """A value in the configuration cannot be used."""
 
-    def __init__(self, path: Path, reason: str, *, opaque: bool = False) -> None:
+    def __init__(self, path: Path, reason: str, *, opaque: bool = False, at_key: bool = False) -> None:
         super().__init__(f"{dotted(path)}: {reason}" if path else reason)
         self.path = path
         self.reason = reason
         self.opaque = opaque  # not wrong, but a placeholder
+        self.at_key = at_key  # the key is at fault, not its value
 
 
 def truth(value: Any) -> bool | None:
@@ -57,10 +58,10 @@ class Field:
             return {}
         if not isinstance(self.value, dict):
             raise self._expected("a map")
-        for key in self.value if keys is not None else ():
+        for key in self.value:
             if keys is not None and key not in keys:
                 hint = did_you_mean(key, keys) or f"; the keys here are {listed(sorted(keys), most=30)}"
-                raise Invalid((*self.path, str(key)), f"unknown key{hint}", opaque=isinstance(key, Opaque))
+                raise Invalid((*self.path, str(key)), f"unknown key{hint}", opaque=isinstance(key, Opaque), at_key=True)
         return self.value
 
     def entries(self) -> Iterator[tuple[str, Field]]:

@@ -83,6 +83,10 @@ class NodeGroup(NamedTuple):
         return self.has_accelerators and not any(defect.certain for defect in self.defects)
 
     @property
+    def uses_mps(self) -> bool:
+        return self.sharing is not None and self.sharing.mode == "mps"
+
+    @property
     def devices(self) -> dict[str, int]:
         """The accelerator resources that every node of the group has, with the least count of each."""
         each = [node.devices for node in self.node_types]
@@ -112,9 +116,6 @@ class Cluster:
         self.groups = sorted(groups, key=lambda group: group.name)
         self.complete = complete and bool(groups)  # whether servers can run on no other nodes
         self.named = {group.name: group for group in self.groups}
-        self.accelerator_taints = list(
-            dict.fromkeys(taint for group in self.groups for taint in group.taints if taint.marks_accelerator)
-        )
         self._by_label: dict[tuple[str, str], list[NodeGroup]] = {}
         self._unlisted: tuple[str, ...] = ()
         for group in self.groups:

@@ -9,12 +9,30 @@ from gpu_profiles.hardware.sharing import Sharing
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 INSTANCE_TYPE_LABELS = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 ZONE = "topology.kubernetes.io/zone"
-GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
-EKS_GROUP = "eks.amazonaws.com/nodegroup"
-GKE_POOL = "cloud.google.com/gke-nodepool"
-KARPENTER_POOLS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
 ARCH = "kubernetes.io/arch"
 NODE_PURPOSE = "hub.jupyter.org/node-purpose"
+
+EKS_GROUP = "eks.amazonaws.com/nodegroup"
+EKS_CAPACITY_TYPE = "eks.amazonaws.com/capacityType"
+KARPENTER_POOLS = ("karpenter.sh/nodepool", "karpenter.sh/provisioner-name")
+KARPENTER_CAPACITY_TYPE = "karpenter.sh/capacity-type"
+GKE_POOL = "cloud.google.com/gke-nodepool"
+GKE_SPOT = "cloud.google.com/gke-spot"
+GKE_PREEMPTIBLE = "cloud.google.com/gke-preemptible"
+GKE_ACCELERATOR = "cloud.google.com/gke-accelerator"
+GKE_SHARING = "cloud.google.com/gke-gpu-sharing-strategy"
+GKE_CLIENTS = "cloud.google.com/gke-max-shared-clients-per-gpu"
+GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
+AKS_POOL = "kubernetes.azure.com/agentpool"
+AKS_POOLS = ("agentpool", AKS_POOL)
+AKS_PRIORITY = "kubernetes.azure.com/scalesetpriority"
+SPOT_LABELS = {
+    EKS_CAPACITY_TYPE: "SPOT",
+    KARPENTER_CAPACITY_TYPE: "spot",
+    GKE_SPOT: "true",
+    GKE_PREEMPTIBLE: "true",
+    AKS_PRIORITY: "spot",
+}
 
 # Prefixes of labels that a node may carry although no file says so.
 _ON_ANY_NODE = (
@@ -45,12 +63,8 @@ _COMMON = (
     "topology.",
     "failure-domain.",
     NODE_PURPOSE,
-    "eks.amazonaws.com/capacityType",
-    "karpenter.sh/capacity-type",
-    "cloud.google.com/gke-spot",
-    "cloud.google.com/gke-preemptible",
     "cloud.google.com/machine-family",
-    "kubernetes.azure.com/scalesetpriority",
+    *SPOT_LABELS,
 )
 
 
@@ -78,7 +92,7 @@ def automatic_labels(
     """The labels that are sure to be on such a node; None for one that is sure not to be."""
     labels: dict[str, str | None] = {"kubernetes.io/os": "linux", "beta.kubernetes.io/os": "linux"}
     if instance:
-        labels["kubernetes.io/arch"] = labels["beta.kubernetes.io/arch"] = instance.arch
+        labels[ARCH] = labels["beta.kubernetes.io/arch"] = instance.arch
     if name and provider != "other":
         labels.update(dict.fromkeys(INSTANCE_TYPE_LABELS, instance.name if instance else name))
     if provider == "gcp" and instance:
@@ -99,19 +113,19 @@ def _gke_labels(instance: Instance, accelerator: Accelerator | None, sharing: Sh
     strategy = None
     if sharing and sharing.mode != "mig":
         strategy = "mps" if sharing.mode == "mps" else "time-sharing"
-        labels["cloud.google.com/gke-max-shared-clients-per-gpu"] = str(sharing.replicas)
-    labels["cloud.google.com/gke-gpu-sharing-strategy"] = strategy
+        labels[GKE_CLIENTS] = str(sharing.replicas)
+    labels[GKE_SHARING] = strategy
     if sharing and sharing.single:
-        labels["cloud.google.com/gke-gpu-partition-size"] = next(iter(sharing.layout))
+        labels[GKE_PARTITION] = next(iter(sharing.layout))
     return labels
 
 
 def spot_labels(provider: str, spot: bool) -> dict[str, str | None]:
     # On AWS the label depends on who made the node, so only a reader that knows can add it.
     if provider == "gcp":
-        return {"cloud.google.com/gke-spot": "true" if spot else None}
+        return {GKE_SPOT: "true" if spot else None}
     if provider == "azure" and spot:
-        return {"kubernetes.azure.com/scalesetpriority": "spot"}
+        return {AKS_PRIORITY: "spot"}
     return {}
 
 
@@ -120,5 +134,5 @@ def automatic_taints(provider: str, has_gpus: bool, spot: bool) -> list[Taint]:
         # GKE leaves it off only in a cluster that has GPU pools alone.
         return [Taint("nvidia.com/gpu", "present", "NoSchedule")]
     if provider == "azure" and spot:
-        return [Taint("kubernetes.azure.com/scalesetpriority", "spot", "NoSchedule")]
+        return [Taint(AKS_PRIORITY, "spot", "NoSchedule")]
     return []

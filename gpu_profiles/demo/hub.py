@@ -16,9 +16,15 @@ from gpu_profiles.demo.control_plane import ControlPlane
 from gpu_profiles.demo.processes import Process, free_port
 from gpu_profiles.located import merged
 from gpu_profiles.readers.chart import DEFAULTS
+from gpu_profiles.readers.hub import HOME
 
 ADMIN = "admin"
-HOME = "/home/jovyan"
+_LOAD_CONFIG = """\
+import json
+with open("config.json") as file:
+    for name, section in json.load(file).items():
+        c[name].update(section)
+"""
 
 
 class RunningHub(NamedTuple):
@@ -89,11 +95,7 @@ def hub(
         "KubeSpawner": _like_z2jh(namespace),
     }
     (folder / "config.json").write_text(json.dumps(merged(own, config, null_deletes=False)))
-    loading = (
-        'import json\nwith open("config.json") as file:\n    for name, '
-        "section in json.load(file).items():\n        c[name].update(section)\n"
-    )
-    (folder / "jupyterhub_config.py").write_text(loading + code)
+    (folder / "jupyterhub_config.py").write_text(_LOAD_CONFIG + code)
     env = {"PATH": os.pathsep.join([str(plane.programs), os.defpath]), "HOME": str(folder), "LANG": "C.UTF-8"}
     proxy = [
         plane.programs / "configurable-http-proxy",

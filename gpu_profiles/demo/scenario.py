@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.demo.hub import ADMIN
-from gpu_profiles.demo.programs import DemoFailed
-from gpu_profiles.deploy.restrictions import options_for
-from gpu_profiles.located import Map, plain, sequence
-from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
+from gpu_profiles.located import Map, names_in, plain, sequence
+from gpu_profiles.profiles.manifest import OVERRIDE, PLACEMENT_TRAITS
+from gpu_profiles.profiles.prediction import GROUP_TRAIT
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.nodes import portable
-from gpu_profiles.readers.overrides import OVERRIDE, Layer
+from gpu_profiles.readers.overrides import Layer
 from gpu_profiles.readers.profile_list import TYPED, Profile
+from gpu_profiles.readers.restrictions import options_for
 
 EXAMPLE = Path(__file__).with_name("example.yaml")
 # Images, volumes and commands belong to the real cluster, and would not work here.
@@ -51,18 +51,14 @@ def _profile(profile: Profile) -> dict[str, Any]:
 
 def _groups_named(data: Any) -> Iterator[str]:
     if isinstance(data, dict):
-        names = data.get("allowed_groups")
-        yield from map(str, [names] if isinstance(names, str) else sequence(names))
+        yield from names_in(data.get("allowed_groups"))
     for child in data.values() if isinstance(data, dict) else sequence(data):
         yield from _groups_named(child)
 
 
 def scenario_of(hub: Hub) -> Scenario:
-    if not hub.cluster.groups:
-        problems = [remark.message for remark in hub.remarks if remark.rule == "invalid-node-group"]
-        raise DemoFailed(problems[0] if problems else "the demo needs node groups; supply them with --nodes FILE")
     written = [
-        each for each in hub.profiles if each.kind == "profile" and each.data and "node_group" not in each.layer.actual
+        each for each in hub.profiles if each.kind == "profile" and each.data and GROUP_TRAIT not in each.layer.actual
     ]
     spawner = Map({**_override(hub.base), "profile_list": [_profile(each) for each in written]})
     options = {"complete": True, **options_for(hub, [])}

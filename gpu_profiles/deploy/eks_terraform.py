@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
-from gpu_profiles.cluster.labels import EKS_GROUP
+from gpu_profiles.cluster.labels import EKS_CAPACITY_TYPE, EKS_GROUP
 from gpu_profiles.deploy.hcl import Expression, Scalar, Value, block, quoted
 from gpu_profiles.hardware import efa
 from gpu_profiles.hardware.instance import Instance
@@ -15,7 +15,6 @@ from gpu_profiles.located import mapping
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.slugs import distinct_slug
 from gpu_profiles.readers.provisioning.autoscaler import MIG_PROFILE_TAG, NAME_TAG, TAG, ZONES_TAG
-from gpu_profiles.readers.provisioning.eks import CAPACITY_TYPE
 from gpu_profiles.readers.provisioning.images import ami_type_for
 from gpu_profiles.readers.provisioning.sharing import STRATEGY_LABEL
 from gpu_profiles.readers.tools.live.pools import is_custom
@@ -110,7 +109,7 @@ def _labels(group: NodeGroup) -> dict[str, str]:
 
 def _autoscaler_tags(group: NodeGroup, capacity_type: str, disk: str) -> dict[str, Scalar]:
     """What the autoscaler has to know of a node before there is one."""
-    labels = {**_labels(group), EKS_GROUP: _eks_name(group), CAPACITY_TYPE: capacity_type}
+    labels = {**_labels(group), EKS_GROUP: _eks_name(group), EKS_CAPACITY_TYPE: capacity_type}
     devices = dict(group.devices)
     if group.sharing:
         devices.setdefault(NVIDIA.resource, 0)  # or it would count the whole GPUs too

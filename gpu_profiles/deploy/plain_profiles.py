@@ -11,13 +11,13 @@ from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
 from gpu_profiles.located import dig, mapping, merged, plain, sequence
 from gpu_profiles.profiles.additions import Additions
 from gpu_profiles.profiles.generate import ProfileDict, combine, generate_profiles, group_of, slug_of
-from gpu_profiles.profiles.manifest import build_spec, overridden
+from gpu_profiles.profiles.manifest import OVERRIDE, build_spec, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, predict
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS, Settings
 from gpu_profiles.readers.hub import NEBARI, Z2JH, Hub
 from gpu_profiles.readers.nebari import releases, rendering
 from gpu_profiles.readers.nebari.hub import default_tolerations
-from gpu_profiles.readers.overrides import OVERRIDE, Layer
+from gpu_profiles.readers.overrides import Layer
 
 _WHEN_NOT_KNOWN = {
     "cpu_limit": 1,

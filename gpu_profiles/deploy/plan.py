@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpu_profiles.deploy.plain_profiles import PlainProfiles
-from gpu_profiles.deploy.restrictions import options_for
 from gpu_profiles.editing import yaml_text
 from gpu_profiles.editing.edits import edited
 from gpu_profiles.editing.splices import CannotEdit
@@ -19,6 +18,7 @@ from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, read_settings
 from gpu_profiles.readers.hub import NEBARI, PACK, Z2JH, Hub
 from gpu_profiles.readers.recognise import load, read_hubs
 from gpu_profiles.readers.remarks import Edit
+from gpu_profiles.readers.restrictions import options_for
 from gpu_profiles.readers.source import Source
 
 BEGIN = "# gpu-profiles: begin. `gpu-profiles generate --write` rewrites these profiles."
@@ -76,7 +76,7 @@ def _shm_settings(hub: Hub, root: Path) -> list[tuple[Path, Any]]:
     if SHM_PATH in hub.code:
         return []
     # One for the whole hub could clash with a wrapper chart's, with a profile's own or with that of MPS.
-    has_mps = any(group.sharing and group.sharing.mode == "mps" for group in hub.cluster.groups)
+    has_mps = any(group.uses_mps for group in hub.cluster.groups)
     may_clash = has_mps or hub.is_wrapped or any(SHM_PATH in str(profile.data) for profile in hub.profiles)
     if may_clash or hub.platform == PACK or dig(hub.values, "hub", "config", "KubeSpawner", "volumes") is not None:
         code = _SHM_FOR_ALL if hub.platform == PACK and not may_clash else _SHM_WHERE_MISSING

@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from gpu_profiles.doctor import nvidia
 from gpu_profiles.doctor.checks import FAIL, SKIP, Check
 from gpu_profiles.doctor.devices import (
-    KINDS,
     check_access,
     check_devices,
     check_visibility,
     find_devices,
+    find_vendor,
     usable,
-    vendor_of,
 )
 from gpu_profiles.doctor.frameworks import FRAMEWORKS, PYTORCH, Gpus, check_framework, probe, version
 from gpu_profiles.doctor.memory import check_memory_limit, check_shared_memory
 from gpu_profiles.doctor.processes import Outcome
 from gpu_profiles.doctor.server import Server
 from gpu_profiles.doctor.training import Plan, train
+from gpu_profiles.hardware.vendors import VENDORS
 
 
 def _blocked_by(check: Check) -> Check | None:
@@ -27,7 +27,7 @@ def _blocked_by(check: Check) -> Check | None:
 
 
 def examine(server: Server, plan: Plan | None = None) -> Iterator[Check]:
-    vendor = vendor_of(server)
+    vendor = find_vendor(server)
     driver, smi = (nvidia.ask_driver(server), nvidia.ask_smi(server)) if vendor == "nvidia" else (Outcome({}), None)
     devices, known = find_devices(server, vendor, driver, smi), driver.facts.get("gpus", [])
     left = usable(server, devices, [gpu["uuid"] for gpu in known])
@@ -57,7 +57,7 @@ def examine(server: Server, plan: Plan | None = None) -> Iterator[Check]:
         if blocked:
             yield blocked._replace(name=name)
         elif devices.total and not gpus.total:
-            yield Check(name, SKIP, f"not tried on a {KINDS[vendor][0]}")
+            yield Check(name, SKIP, f"not tried on a {VENDORS[vendor].device_name}")
         else:
             yield (check := check_framework(server, framework, gpus, probe(server, framework, gpus)))
             blocked = _blocked_by(check) if plan else None

@@ -26,10 +26,6 @@ def operator(action: str) -> str:
     return f"Ask the hub's operator to {action}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def size_text(size: int) -> str:
     return f"{round(size / 2**30, 1):g} GiB" if size >= 2**30 else f"{size >> 20} MiB"
 

@@ -15,7 +15,7 @@ from typing import NoReturn
 from gpu_profiles import __version__
 from gpu_profiles.doctor.chain import examine
 from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, WARN, BadInput, Check, user
-from gpu_profiles.doctor.devices import vendor_of
+from gpu_profiles.doctor.devices import find_vendor
 from gpu_profiles.doctor.frameworks import Gpus
 from gpu_profiles.doctor.output import as_text, cleaned, safe
 from gpu_profiles.doctor.processes import watch
@@ -29,13 +29,13 @@ class _Terminated(BaseException):
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--format", choices=("text", "json"), default="text")
+    add("--format", choices=("text", "json"), default="text", help="of the output (default: text)")
     add("--python", metavar="PATH", help="the Python whose frameworks to check (default: this one)")
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="without progress, before a hang (default: 120)")
+    add("--timeout", type=float, default=120, metavar="SECONDS", help="to wait for any progress (default: 120)")
     add("--train", action="store_true", help="train a small model on all GPUs together; works under torchrun")
     add("--cpu", action="store_true", help="with --train: on CPUs, over gloo")
     add("--processes", type=int, metavar="N", help="with --train: ranks (default: one a GPU, or 2 with --cpu)")
-    add("--steps", type=int, metavar="N", help="with --train: at least 20 (default: 40)")
+    add("--steps", type=int, metavar="N", help="with --train: how long to train, at least 20 (default: 40)")
 
 
 def _server(options: Namespace) -> Server:
@@ -69,7 +69,7 @@ def _terminate(*_: object) -> NoReturn:
 def _checks(server: Server, plan: Plan | None, launched: bool) -> Iterator[Check]:
     try:
         if plan and (plan.cpu or launched):
-            yield from train(server, plan, Gpus(vendor_of(server), 0))
+            yield from train(server, plan, Gpus(find_vendor(server), 0))
         else:
             yield from examine(server, plan)
     except _Terminated:
@@ -112,8 +112,8 @@ def main(options: Namespace) -> int:
             return 2
 
 
-def run(argv: Sequence[str] = ()) -> int:
-    """For a zip application or a notebook cell: returns the exit status, and never exits."""
+def run_doctor(argv: str | Sequence[str] = ()) -> int:
+    """Run `gpu-profiles doctor` with these arguments, as from a notebook cell, and return its exit status."""
     parser = ArgumentParser(
         "gpu-profiles doctor", description="Check that this server's GPUs work, and say why not.", allow_abbrev=False
     )

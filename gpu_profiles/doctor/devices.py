@@ -7,18 +7,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, WARN, Check, counted, operator, user
-from gpu_profiles.doctor.nvidia import GKE_LIBRARY, listed
+from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, WARN, Check, operator, user
+from gpu_profiles.doctor.nvidia import GKE_LIBRARY, listed_by_smi
 from gpu_profiles.doctor.processes import Outcome
 from gpu_profiles.doctor.server import Server, number
+from gpu_profiles.hardware.vendors import MIG_PREFIX, VENDORS
+from gpu_profiles.phrases import counted
 
-# What a device is called, and where its file is.
-KINDS = {
-    "nvidia": ("NVIDIA GPU", "/dev", r"nvidia\d+"),
-    "amd": ("AMD GPU", "/dev/dri", r"renderD\d+"),
-    "aws": ("Neuron device", "/dev", r"neuron\d+"),
-    "intel": ("Gaudi device", "/dev/accel", r"accel\d+"),
-}
 _VISIBLE = "visible-devices"
 _PLUGIN = operator("check the node's driver and device plugin.")
 
@@ -32,15 +27,15 @@ class Devices(NamedTuple):
 
 
 def _files(server: Server, vendor: str) -> list[str]:
-    files = server.files(*KINDS[vendor][1:])
+    files = server.files(*os.path.split(VENDORS[vendor].device_files))
     if vendor == "amd":  # any graphics chip has a render node
         maker = "/sys/class/drm/{}/device/vendor"
         return [file for file in files if server.read(maker.format(os.path.basename(file))) in ("", "0x1002")]
     return files
 
 
-def vendor_of(server: Server) -> str:
-    if server.promised("VENDOR") in KINDS:
+def find_vendor(server: Server) -> str:
+    if server.promised("VENDOR") in VENDORS:
         return server.promised("VENDOR")
     if not _files(server, "nvidia"):
         if server.exists("/dev/kfd") and _files(server, "amd"):
@@ -52,10 +47,12 @@ def vendor_of(server: Server) -> str:
 
 def find_devices(server: Server, vendor: str, driver: Outcome, smi: Outcome | None) -> Devices:
     # Files are the last resort: one may be there for a GPU that the server cannot open.
-    names = [gpu["name"] for gpu in driver.facts.get("gpus", ())] or listed(smi, "GPU")
+    names = [gpu["name"] for gpu in driver.facts.get("gpus", ())] or listed_by_smi(smi, "GPU")
     files = _files(server, vendor)
     cores = [server.read(f"/sys/devices/virtual/neuron_device/{os.path.basename(file)}/core_count") for file in files]
-    return Devices(vendor, len(names or files), names, len(listed(smi, "MIG")), sum(number(n) or 0 for n in cores))
+    return Devices(
+        vendor, len(names or files), names, len(listed_by_smi(smi, "MIG")), sum(number(n) or 0 for n in cores)
+    )
 
 
 def _none(server: Server, vendor: str, promise: str) -> Check:
@@ -84,11 +81,11 @@ def _is_model(name: str, models: str) -> bool:
 
 
 def check_devices(server: Server, devices: Devices) -> Check:
-    noun, held = KINDS[devices.vendor][0], devices.total
+    noun, held = VENDORS[devices.vendor].device_name, devices.total
     resource, sharing = server.promised("RESOURCE"), server.promised("SHARING")
     count = number(server.promised("COUNT"))
     # Several shares, slices or cores may all be on one device.
-    parts = sharing not in ("", "none") or bool(re.search(r"\.shared$|/mig-|core$", resource))
+    parts = sharing not in ("", "none") or resource.startswith(MIG_PREFIX) or resource.endswith((".shared", "core"))
     least = 1 if parts else count or 0
     if devices.slices:
         noun, held = "MIG slice", devices.slices

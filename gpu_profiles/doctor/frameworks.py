@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from shlex import quote
 from typing import Any, NamedTuple
 
-from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, SKIP, WARN, Check, counted, operator, user
+from gpu_profiles.doctor.checks import FAIL, PASS, RESTART, SKIP, WARN, Check, operator, user
 from gpu_profiles.doctor.processes import Outcome, task, watch
 from gpu_profiles.doctor.server import Server
+from gpu_profiles.phrases import counted
 
 Version = tuple[int, ...]
 _TORCH = "--force-reinstall torch --index-url https://download.pytorch.org/whl/"

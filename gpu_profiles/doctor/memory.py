@@ -6,8 +6,9 @@ import os
 import re
 from shutil import disk_usage
 
-from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, WARN, Check, counted, operator, size_text, user
+from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, WARN, Check, operator, size_text, user
 from gpu_profiles.doctor.server import Server, number
+from gpu_profiles.phrases import counted
 
 _DEFAULT_SHM, _GIB = 64 * 2**20, 2**30
 # For cgroup v2 and v1: its line in /proc/self/cgroup, its mount, and the files with the limit and the kills.

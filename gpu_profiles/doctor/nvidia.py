@@ -34,7 +34,7 @@ def ask_smi(server: Server) -> Outcome | None:
         return Outcome({"error": str(error)}, 1)
 
 
-def listed(smi: Outcome | None, kind: str) -> list[str]:
+def listed_by_smi(smi: Outcome | None, kind: str) -> list[str]:
     """The names of the devices of one kind, GPU or MIG, in nvidia-smi's list."""
     return re.findall(rf"^\s*{kind} (?:\d+: )?(.*?) \(UUID", smi.output, re.MULTILINE) if smi else []
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from gpu_profiles.doctor.checks import Check
+from gpu_profiles.terminal import printable
 
 _HIDDEN = "[hidden]"
 _SECRET_WORD = "token|secret|passw|passphrase|_pass|_pwd|key|credential|auth|cookie|signature"
@@ -35,8 +36,7 @@ def safe(text: str, environ: Mapping[str, str]) -> str:
     text = " ".join(_SECRET_SHAPES.sub(lambda match: (match[1] or "") + _HIDDEN, text).split())
     if len(text) > _LONGEST:
         text = f"{text[:_LONGEST]}..."
-    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-    return re.sub(r"##(?=(vso)?\[)", "## ", text)
+    return printable(text)
 
 
 def cleaned(check: Check, environ: Mapping[str, str]) -> Check:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, BadInput, Check, counted, operator, user
+from gpu_profiles.doctor.checks import FAIL, PASS, SKIP, BadInput, Check, operator, user
 from gpu_profiles.doctor.frameworks import PYTORCH, Gpus, install, remedy_for
 from gpu_profiles.doctor.processes import Outcome, task, watch
 from gpu_profiles.doctor.server import Server, number
+from gpu_profiles.phrases import counted
 
 _DEBUG = user("run it again with NCCL_P2P_DISABLE=1. ") + operator("check the links between the GPUs if that cures it.")
 

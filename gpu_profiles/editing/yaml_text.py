@@ -52,10 +52,7 @@ def block(value: Any, step: int = 2) -> list[str]:
         lead = "-" if key is None else f"{scalar(key)}:"
         words = isinstance(item, (list, tuple)) and not any(isinstance(each, (dict, list)) for each in item)
         if _is_literal(item):
-            lines += [
-                f"{lead} |",
-                *((" " * step + line).rstrip(" ") if not line else " " * step + line for line in item[:-1].split("\n")),
-            ]
+            lines += [f"{lead} |", *(line and " " * step + line for line in item[:-1].split("\n"))]
         elif (
             not isinstance(item, (dict, list, tuple))
             or not item

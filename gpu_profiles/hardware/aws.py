@@ -21,7 +21,8 @@ def _instance(row: str) -> Instance:
     name, vcpus, memory, arch, max_pods, efa, vendor, model, count, device_memory = row.split(",")
     instance = Instance(name, "aws", int(vcpus), int(memory), arch, efa_interfaces=int(efa), max_pods=int(max_pods))
     if vendor in VENDORS:
-        return instance._replace(accelerator=Accelerator(vendor, model, float(count), int(device_memory)))
+        devices = int(count) if count.isdigit() else float(count)
+        return instance._replace(accelerator=Accelerator(vendor, model, devices, int(device_memory)))
     return instance._replace(other_device=model or None)
 
 

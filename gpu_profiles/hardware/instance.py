@@ -20,6 +20,11 @@ class Accelerator(NamedTuple):
         return math.ceil(self.count)
 
     @property
+    def count_text(self) -> str:
+        """`4`, `1/8`."""
+        return f"{self.count:g}" if self.count >= 1 else f"1/{round(1 / self.count)}"
+
+    @property
     def memory_gb(self) -> int | None:
         """Memory as the vendor advertises it. EC2 reports some GPUs' 24 GB as 22,888 MiB."""
         if self.memory_mib is None:

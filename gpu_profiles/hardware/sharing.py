@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gpu_profiles.hardware.instance import Accelerator
-from gpu_profiles.hardware.vendors import NVIDIA, VENDORS
+from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU, VENDORS
 
 _BEFORE_TURING = {"K520", "K80", "M60", "P4", "P40", "P100", "V100"}  # compute capability below 7.5
-MIG_PREFIX = "nvidia.com/mig-"
 
 
 class Sharing(NamedTuple):
@@ -18,6 +17,14 @@ class Sharing(NamedTuple):
     renamed: bool = False  # the device plugin's renameByDefault
     layout: Mapping[str, int] = {}  # MIG instances on each GPU
     single: bool = False  # the MIG strategy that offers instances as plain GPUs
+
+
+def mig_resource(profile: str) -> str:
+    return MIG_PREFIX + profile.replace("+", ".")
+
+
+def mig_profile_of(resource: str) -> str:
+    return resource.removeprefix(MIG_PREFIX).replace(".me", "+me")
 
 
 def check_sharing(accelerator: Accelerator, sharing: Sharing) -> None:
@@ -46,7 +53,7 @@ def device_resources(accelerator: Accelerator, sharing: Sharing | None) -> dict[
             resources[vendor.core_resource] = devices * vendor.cores[accelerator.model]
         return resources
     if sharing.mode != "mig":
-        return {vendor.resource + (".shared" if sharing.renamed else ""): devices * sharing.replicas}
+        return {SHARED_GPU if sharing.renamed else vendor.resource: devices * sharing.replicas}
     if sharing.single:
         return {vendor.resource: devices * sum(sharing.layout.values())}
-    return {MIG_PREFIX + name.replace("+", "."): devices * count for name, count in sharing.layout.items()}
+    return {mig_resource(name): devices * count for name, count in sharing.layout.items()}

@@ -1,15 +1,18 @@
-"""The accelerator vendors. The spawner, the generator and the linter all read this one table."""
+"""The accelerator vendors. The spawner, the generator, the linter and the doctor all read this one table."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
+SHARED_GPU, MIG_PREFIX = "nvidia.com/gpu.shared", "nvidia.com/mig-"
+
 
 class Vendor(NamedTuple):
     title: str
     noun: str
     resource: str  # one whole device; also the key of the usual taint
+    device_files: str  # a folder, and the pattern of each device's file in it
     other_resources: tuple[str, ...] = ()  # prefixes of the names for parts of a device
     core_resource: str | None = None
     cores: Mapping[str, int] = {}  # in each device, by model
@@ -17,26 +20,33 @@ class Vendor(NamedTuple):
     capabilities_variable: str | None = None  # which driver libraries a container gets
     visible_devices_variable: str | None = None  # which devices a container sees
 
+    @property
+    def device_name(self) -> str:
+        """`NVIDIA GPU`, `Neuron device`."""
+        return f"{self.title} {self.noun}" if self.noun == "GPU" else self.noun
+
 
 VENDORS = {
     "nvidia": Vendor(
         "NVIDIA",
         "GPU",
         "nvidia.com/gpu",
-        other_resources=("nvidia.com/gpu.shared", "nvidia.com/mig-"),
+        r"/dev/nvidia\d+",
+        other_resources=(SHARED_GPU, MIG_PREFIX),
         capabilities_variable="NVIDIA_DRIVER_CAPABILITIES",
         visible_devices_variable="NVIDIA_VISIBLE_DEVICES",
     ),
-    "amd": Vendor("AMD", "GPU", "amd.com/gpu"),
+    "amd": Vendor("AMD", "GPU", "amd.com/gpu", r"/dev/dri/renderD\d+"),
     "aws": Vendor(
         "AWS",
         "Neuron device",
         "aws.amazon.com/neuron",
+        r"/dev/neuron\d+",
         core_resource="aws.amazon.com/neuroncore",
         cores={"Inferentia": 4, "Inferentia2": 2, "Trainium": 2, "Trainium2": 8, "Trainium3": 8},
         one_or_all=True,
     ),
-    "intel": Vendor("Intel", "Gaudi device", "habana.ai/gaudi"),
+    "intel": Vendor("Intel", "Gaudi device", "habana.ai/gaudi", r"/dev/accel/accel\d+"),
 }
 NVIDIA = VENDORS["nvidia"]
 

@@ -9,7 +9,7 @@ from gpu_profiles.cluster.demand import Requirement
 from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.labels import is_common
 from gpu_profiles.cluster.placement import LIKELY
-from gpu_profiles.located import mapping
+from gpu_profiles.located import mapping, names_in
 from gpu_profiles.profiles.generate import ProfileDict
 from gpu_profiles.profiles.prediction import Prediction
 from gpu_profiles.profiles.settings import Settings
@@ -32,18 +32,13 @@ class Person(NamedTuple):
         groups, users = entry.get("allowed_groups"), entry.get("allowed_users")
         if groups is None and users is None:
             return True
-        return not self.groups.isdisjoint(map(group_key, _names(groups))) or self.name.casefold() in map(
-            str.casefold, _names(users)
-        )
+        is_member = not self.groups.isdisjoint(map(group_key, names_in(groups)))
+        return is_member or self.name.casefold() in map(str.casefold, names_in(users))
 
 
 def group_key(name: str) -> str:
     """GitHub teams come in any case, and Keycloak's groups with a leading slash."""
     return name.casefold().removeprefix("/")
-
-
-def _names(value: Any) -> list[str]:
-    return [value] if isinstance(value, str) else [str(name) for name in value or ()]
 
 
 def _with_allowed_choices(profile: ProfileDict, person: Person) -> ProfileDict | None:

@@ -62,8 +62,10 @@ def _claimed(demand: Demand, groups: list[NodeGroup], census: Census) -> int:
 
 def _headroom(demand: Demand, group: NodeGroup, census: Census) -> float | None:
     """Servers that fit on the nodes still to come; None if the group's maximum is not declared."""
+    if group.max_nodes is None and group.picks_machine:
+        return float("inf")
     if group.max_nodes is None:
-        return float("inf") if group.picks_machine else 0 if group.provider == "other" and census.sees_nodes else None
+        return 0 if group.provider == "other" and census.sees_nodes else None
     if census.sees_nodes:
         nodes = [node for node in census.nodes.values() if node.group == group.name]
         # A node that has joined but does not offer its devices yet is one that is still starting.

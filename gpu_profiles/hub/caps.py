@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.demand import demand_of
 from gpu_profiles.hub.access import group_key
+from gpu_profiles.hub.pods import has_finished
 from gpu_profiles.located import mapping
 from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.settings import Caps
@@ -26,7 +27,7 @@ def _held_by_pods(pods: Mapping[str, Any], users: Collection[str]) -> Iterator[t
     for key, pod in pods.items():
         notes = mapping(pod["metadata"].get("annotations"))
         user = notes.get("hub.jupyter.org/username")
-        if user in users and pod["status"].get("phase") not in ("Succeeded", "Failed"):
+        if user in users and not has_finished(pod):
             devices = sum(demand_of(pod["spec"]).devices.values())
             yield key, Holding(str(user), notes.get("hub.jupyter.org/servername", ""), devices)
 

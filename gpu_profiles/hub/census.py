@@ -14,6 +14,7 @@ from gpu_profiles.cluster.placement import placement_of
 from gpu_profiles.cluster.quantities import amount
 from gpu_profiles.cluster.selection import meets, pinned_groups
 from gpu_profiles.cluster.taints import Taint
+from gpu_profiles.hub.pods import has_finished
 from gpu_profiles.located import dig, mapping, sequence
 from gpu_profiles.profiles.targeting import requirements_for
 
@@ -107,11 +108,7 @@ class Census:
     def on_pod(self, pod: Any, gone: bool) -> None:
         uid, now = pod["metadata"]["uid"], None
         # A pod with a negative priority, such as a placeholder, gives way to any server.
-        if (
-            not gone
-            and dig(pod, "status", "phase") not in ("Succeeded", "Failed")
-            and pod["spec"].get("priority", 0) >= 0
-        ):
+        if not gone and not has_finished(pod) and pod["spec"].get("priority", 0) >= 0:
             demand = demand_of(pod["spec"])
             now = Pod(
                 pod["spec"].get("nodeName"), self._group_for(demand) if _is_server(pod) else None, demand.requests

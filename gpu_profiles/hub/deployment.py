@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import islice
 from logging import ERROR, INFO, WARNING, Logger
-from typing import Any
+from typing import Any, NamedTuple
 
 from kubernetes_asyncio.client import CoreV1Api
 
@@ -18,7 +18,7 @@ from gpu_profiles.hub.monitor import Monitor
 from gpu_profiles.located import dig, find_opaque, mapping
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.generate import ProfileDict, cautions, generate_profiles, group_of, slug_of
-from gpu_profiles.profiles.manifest import DECIDING_PATHS, PLACEMENT_TRAITS, build_spec, overridden
+from gpu_profiles.profiles.manifest import DECIDING_PATHS, PLACEMENT_TRAITS, build_spec, overridden, override_of
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
 from gpu_profiles.profiles.settings import Settings, read_settings
 
@@ -27,18 +27,23 @@ _MOST_REMEMBERED = 2000
 _MOST_COMBINATIONS = 200  # of one profile, for the log; every spawn is checked whatever this is
 
 
-def objection(prediction: Prediction) -> tuple[int, str] | None:
-    """How sure it is that the pod cannot start, and a clause that says why."""
+class Objection(NamedTuple):
+    is_certain: bool
+    reason: str  # a clause that follows "it"
+
+
+def objection(prediction: Prediction) -> Objection | None:
+    """Why the pod may not start."""
     placement = prediction.placement
     if placement.level not in (DOUBTFUL, LIKELY, CERTAIN):
         return None
     if placement.fits:
-        obstacles = placement.fits[0].obstacles
-        return placement.level, listed(each.reason for each in obstacles if each.level >= placement.level)
+        reasons = (each.reason for each in placement.fits[0].obstacles if each.level >= placement.level)
+        return Objection(placement.level == CERTAIN, listed(reasons))
     wanted = listed(f"`{each}`" for each in prediction.demand.requirements)
     if prediction.demand.terms:
         wanted = " and ".join(filter(None, [wanted, "its node affinity"]))
-    return CERTAIN, f"needs {wanted}, which no node group matches"
+    return Objection(True, f"needs {wanted}, which no node group matches")
 
 
 class Deployment:
@@ -105,13 +110,14 @@ class Deployment:
 
     def start_timeout_for(self, overrides: Sequence[Mapping[str, Any]]) -> int:
         """Seconds that a profile needs: its own `start_timeout`, or long enough for a GPU node to start."""
-        own = [each["start_timeout"] for each in overrides if isinstance(each.get("start_timeout"), int)]
+        if own := [each["start_timeout"] for each in overrides if isinstance(each.get("start_timeout"), int)]:
+            return int(own[-1])
         devices = any(mapping(each.get("extra_resource_limits")) for each in overrides)
         if prediction := self.predict_profile(*overrides):
             groups = [fit.group for fit in prediction.placement.landings]
             fixed = groups and all(group.min_nodes == group.max_nodes for group in groups)
             devices = bool(prediction.demand.devices) and not fixed
-        return int(own[-1]) if own else self.settings.gpu_start_timeout if devices else 0
+        return self.settings.gpu_start_timeout if devices else 0
 
     def _remarks(self, profile: ProfileDict) -> Iterator[tuple[int, str]]:
         options = [
@@ -123,19 +129,14 @@ class Deployment:
         for choices in islice(
             combinations(options, [each[0] for each in options], _MOST_COMBINATIONS), _MOST_COMBINATIONS
         ):
-            prediction = self.predict_profile(
-                *(mapping(each).get("kubespawner_override") for each in (profile, *choices))
-            )
-            if prediction:
-                self.monitor.availability(prediction)  # from now on it is kept up to date
-            if prediction and prediction.additions:
-                added += prediction.additions.summary()
-            if prediction and (found := objection(prediction)):
-                yield (
-                    (ERROR, f"cannot start: it {found[1]}")
-                    if found[0] == CERTAIN
-                    else (WARNING, f"may not start: it {found[1]}")
-                )
+            prediction = self.predict_profile(*map(override_of, (profile, *choices)))
+            if prediction is None:
+                continue
+            self.monitor.availability(prediction)  # from now on it is kept up to date
+            added += prediction.additions.summary() if prediction.additions else []
+            if found := objection(prediction):
+                level, fate = (ERROR, "cannot start") if found.is_certain else (WARNING, "may not start")
+                yield level, f"{fate}: it {found.reason}"
         if added and not group_of(profile):
             yield INFO, f"gets {listed(added, most=12)}"
 

@@ -18,7 +18,7 @@ from gpu_profiles.hub.deployment import objection
 from gpu_profiles.located import mapping
 from gpu_profiles.profiles import naming
 from gpu_profiles.profiles.generate import ProfileDict, group_of
-from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS
+from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, override_of
 from gpu_profiles.profiles.prediction import Prediction
 
 TEMPLATES = files("gpu_profiles.hub") / "templates"
@@ -52,12 +52,12 @@ def _template() -> Template:
 def _status(prediction: Prediction | None, viewer: Viewer) -> Status:
     if prediction is None:
         return Status(UNKNOWN, "Availability unknown")
-    if (found := objection(prediction)) and found[0] == CERTAIN:
+    if (found := objection(prediction)) and found.is_certain:
         if viewer.pods_may_change:
             return Status(UNKNOWN, "Availability unknown")
         kinds = [each.kind for fit in prediction.placement.fits[:1] for each in fit.obstacles if each.level == CERTAIN]
         reason = _SHORT_REASONS.get(next(iter(kinds), ""), "no machine here can run it")
-        return Status(OFF, f"Cannot start: {reason}", f"It {found[1]}." if viewer.is_admin else "")
+        return Status(OFF, f"Cannot start: {reason}", f"It {found.reason}." if viewer.is_admin else "")
     if viewer.is_closed(prediction):
         return Status(OFF, "Reserved for other users")
     state, servers, is_exact = viewer.availability(prediction)
@@ -100,10 +100,6 @@ def _size_facts(prediction: Prediction | None) -> list[str]:
     return facts + ([naming.ram_text(requests["memory"])] if "memory" in requests else [])
 
 
-def _override(entry: Any) -> Mapping[str, Any]:
-    return mapping(mapping(entry).get("kubespawner_override"))
-
-
 def _preselected(option: Mapping[str, Any], saved: Any) -> Any:
     choices = mapping(option.get("choices"))
     marked = (key for key, choice in choices.items() if choice.get("default"))
@@ -133,7 +129,7 @@ class _Card:
     def _predict(self, **others: Any) -> Prediction | None:
         chosen = {**self._picked, **others}
         choices = (mapping(option.get("choices")).get(chosen[key]) for key, option in self._options.items())
-        return self._viewer.predict(_override(self._profile), *map(_override, choices))
+        return self._viewer.predict(override_of(self._profile), *map(override_of, choices))
 
     def _choice(self, option: str, key: str, choice: Mapping[str, Any]) -> dict[str, Any]:
         shown = {"key": key, "name": choice.get("display_name", key), "status": None, "facts": []}
@@ -169,7 +165,8 @@ class _Card:
 
 def _changes_size(option: Mapping[str, Any]) -> bool:
     return any(
-        not _override(choice).keys().isdisjoint(PLACEMENT_TRAITS) for choice in mapping(option.get("choices")).values()
+        not override_of(choice).keys().isdisjoint(PLACEMENT_TRAITS)
+        for choice in mapping(option.get("choices")).values()
     )
 
 

@@ -12,13 +12,14 @@ from typing import Any
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.hub.availability import Availability, availability
 from gpu_profiles.hub.census import Census
+from gpu_profiles.hub.pods import FINISHED_PHASES
 from gpu_profiles.hub.watching import Forbidden, follow, list_all
 from gpu_profiles.profiles.prediction import Prediction
 
 _RETRY_SECONDS = (1, 2, 5, 10)
 _ASK_AGAIN_SECONDS = 60  # whether the ClusterRole has been granted since
 _MOST_TRACKED = 500
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_UNFINISHED = ",".join(f"status.phase!={phase}" for phase in FINISHED_PHASES)
 
 
 class Monitor:

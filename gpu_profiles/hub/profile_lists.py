@@ -8,18 +8,26 @@ from typing import Any
 from jupyterhub.utils import maybe_future
 
 from gpu_profiles.located import mapping
-from gpu_profiles.profiles.generate import ProfileDict, combine, is_generated
+from gpu_profiles.profiles.generate import ProfileDict, combine, is_generated, slug_of
 from gpu_profiles.profiles.settings import Settings
 
 Generated = Callable[[], tuple[Sequence[ProfileDict], Settings]]
 _PLATFORM_KEY = "custom.profiles"
 
 
-def written_in(profile_list: Any) -> list[ProfileDict]:
-    """The written profiles of a list, or of the dict that KubeSpawner 7.1 also takes."""
+def as_list(profile_list: Any) -> list[ProfileDict]:
+    """The profiles of a list, or of the dict that KubeSpawner 7.1 also takes."""
     if isinstance(profile_list, dict):
-        profile_list = [profile_list[key] for key in sorted(profile_list)]
-    return [profile for profile in profile_list or () if not is_generated(mapping(profile))]
+        return [profile_list[key] for key in sorted(profile_list)]
+    return list(profile_list or ())
+
+
+def with_slugs(profiles: Sequence[ProfileDict]) -> list[ProfileDict]:
+    return [{**profile, "slug": slug_of(profile)} for profile in profiles]
+
+
+def written_in(profile_list: Any) -> list[ProfileDict]:
+    return [profile for profile in as_list(profile_list) if not is_generated(mapping(profile))]
 
 
 def extended(profile_list: Any, generated: Generated) -> list[ProfileDict]:

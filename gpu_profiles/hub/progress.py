@@ -68,15 +68,15 @@ _AUTOSCALER_SAYS = (
     ("sold-out", "in backoff after failed scale-up|out of resources|required offering"),
     (
         "full",
-        "max node group size|max total nodes|max cluster .* limit|exceeded "
-        "quota|exceed limits for nodepool|limits have been exhausted",
+        "max node group size|max total nodes|max cluster .* limit|"
+        "exceeded quota|exceed limits for nodepool|limits have been exhausted",
     ),
     ("zone", _ZONE),
     ("", "not ready for scale-up|filtered out all available instance types"),
     (
         "no-fit",
-        "Insufficient|didn't match|untolerated taint|incompatible "
-        "requirements|did not tolerate|known values|no instance type",
+        "Insufficient|didn't match|untolerated taint|"
+        "incompatible requirements|did not tolerate|known values|no instance type",
     ),
 )
 _NOMINATIONS_THAT_FAILED = 3
@@ -97,11 +97,8 @@ class Wait:
             return "driver" if re.search(r"Insufficient \S+/", message) else self.stage
         if self.stage not in ("starting", "driver") or self._nodes is None:
             self._nodes = nodes
-        return (
-            "zone"
-            if self.stage == "looking" and re.search(_ZONE, message) and "Insufficient" not in message
-            else self.stage
-        )
+        only_the_zone = re.search(_ZONE, message) and "Insufficient" not in message
+        return "zone" if self.stage == "looking" and only_the_zone else self.stage
 
     def _stage_after(self, reason: str, message: str) -> str | None:
         if reason == "FailedScheduling" and (counted := re.match(r"0/(\d+) nodes|no nodes", message)):
@@ -112,13 +109,9 @@ class Wait:
             return self.stage if self.stage == "driver" and found in ("full", "no-fit") else found or self.stage
         if reason == "Nominated":
             self._nominated.add(message.partition(",")[0])
-            return (
-                "sold-out"
-                if len(self._nominated) >= _NOMINATIONS_THAT_FAILED
-                else "driver"
-                if self.stage == "driver"
-                else "starting"
-            )
+            if len(self._nominated) >= _NOMINATIONS_THAT_FAILED:
+                return "sold-out"
+            return "driver" if self.stage == "driver" else "starting"
         if reason in ("Failed", "BackOff", "ErrImagePull") and re.search("(?i)pull", message):
             return "no-image"
         return _BY_REASON.get(reason)

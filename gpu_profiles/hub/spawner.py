@@ -12,7 +12,6 @@ from jupyterhub.utils import maybe_future
 from kubespawner import KubeSpawner
 from traitlets import Unicode, default
 
-from gpu_profiles.cluster.placement import CERTAIN
 from gpu_profiles.hub import access
 from gpu_profiles.hub.caps import Holding
 from gpu_profiles.hub.deployment import objection
@@ -20,13 +19,14 @@ from gpu_profiles.hub.form import TEMPLATES, Viewer, render_form
 from gpu_profiles.hub.options import GPUOptions
 from gpu_profiles.hub.overrides import Overridden
 from gpu_profiles.hub.pods import add_to, mount_doctor, remove_variables, require, spec_of
-from gpu_profiles.hub.profile_lists import extended, extending
+from gpu_profiles.hub.profile_lists import as_list, extended, extending, with_slugs
 from gpu_profiles.hub.progress import Wait
 from gpu_profiles.hub.refusals import SpawnRefused, keep_hub_up
 from gpu_profiles.hub.startup import check_when_hub_starts, deployment_of
 from gpu_profiles.located import dig, mapping
 from gpu_profiles.profiles.additions import HIDE_GPUS
 from gpu_profiles.profiles.generate import ProfileDict, group_of, slug_of
+from gpu_profiles.profiles.manifest import override_of
 from gpu_profiles.profiles.prediction import Prediction
 
 
@@ -53,7 +53,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
 
     async def _profiles(self) -> list[ProfileDict]:
         profiles = await maybe_future(self.profile_list(self)) if callable(self.profile_list) else self.profile_list
-        return [profiles[key] for key in sorted(profiles)] if isinstance(profiles, dict) else list(profiles or ())
+        return as_list(profiles)
 
     def _chosen(self, profiles: Sequence[ProfileDict]) -> ProfileDict:
         """The profile that was asked for, with the choices that this user may make."""
@@ -62,7 +62,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         if not slug:
             allowed = access.allowed_profiles(profiles, person) or profiles
             slug = slug_of(next((profile for profile in allowed if profile.get("default")), allowed[0]))
-        asked = self._get_profile(slug, [{**profile, "slug": slug_of(profile)} for profile in profiles])
+        asked = self._get_profile(slug, with_slugs(profiles))
         own = access.allowed_profiles([asked], person)
         picks = [
             ("profile_options", key, "choices", pick)
@@ -123,7 +123,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             deployment.monitor.availability,
             lambda prediction: access.is_closed(prediction, deployment.settings, person),
         )
-        return render_form([{**profile, "slug": slug_of(profile)} for profile in profiles], viewer)
+        return render_form(with_slugs(profiles), viewer)
 
     # The pod
 
@@ -145,9 +145,9 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
         settings, person = self._deployment.settings, access.Person.of(self.user)
         subject = f'The profile "{self._profile_name}"' if self._profile_name else "This server"
         if found := objection(prediction):
-            if found[0] == CERTAIN:
-                raise self._refusal("impossible", f"{subject} cannot start: it {found[1]}.")
-            self.log.warning("gpu-profiles: %s may not start: it %s.", subject, found[1])
+            if found.is_certain:
+                raise self._refusal("impossible", f"{subject} cannot start: it {found.reason}.")
+            self.log.warning("gpu-profiles: %s may not start: it %s.", subject, found.reason)
         if access.is_closed(prediction, settings, person):
             raise self._refusal("forbidden", f"{subject} runs on machines that are reserved for other users.")
         require(pod, access.exclusions(prediction, settings, person))
@@ -161,11 +161,8 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             self._judge(pod, prediction)
         ledger, key = self._deployment.ledger, self._pod_key
         devices = sum(self._prediction.demand.devices.values()) if self._prediction and ledger.caps.any else 0
-        if devices and (
-            over := ledger.reserve(
-                key, Holding(self.user.name, self.name, devices), self.user.groups, self.pod_reflector.pods
-            )
-        ):
+        wanted = Holding(self.user.name, self.name, devices)
+        if devices and (over := ledger.reserve(key, wanted, self.user.groups, self.pod_reflector.pods)):
             raise self._refusal(*over)
         self._made_pod = True
         try:
@@ -190,11 +187,11 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
     async def _timeout_for_choice(self) -> int:
         profiles = await self._profiles()
         profile = self._get_initialized_profile_list([self._chosen(profiles)])[0] if profiles else {}
-        overrides = [mapping(profile.get("kubespawner_override"))]
+        overrides = [override_of(profile)]
         for key, option in profile.get("profile_options", {}).items():
             choices = option.get("choices", {})
             usual: Mapping[str, Any] = next((choice for choice in choices.values() if choice.get("default")), {})
-            overrides.append(mapping(choices.get(self.user_options.get(key), usual).get("kubespawner_override")))
+            overrides.append(override_of(choices.get(self.user_options.get(key), usual)))
         return self._deployment.start_timeout_for(overrides)
 
     async def run_pre_spawn_hook(self) -> Any:

@@ -40,17 +40,8 @@ class Inputs(NamedTuple):
 
 class Result(NamedTuple):
     reports: Sequence[Report]
+    findings: Sequence[Finding]  # a node file that serves several hubs has each of its findings once
     failures: Sequence[Unreadable]
-
-    @property
-    def findings(self) -> list[Finding]:
-        """A node file that serves several hubs has each of its findings once."""
-        distinct = {
-            (each.rule, each.message, each.mark.source.name, each.mark.start): each
-            for report in self.reports
-            for each in report.findings
-        }
-        return list(distinct.values())
 
     @property
     def outcomes(self) -> list[tuple[str, Outcome]]:
@@ -65,4 +56,9 @@ def lint(inputs: Inputs, enabled: Collection[str] = DEFAULT_RULES) -> Result:
             failures.append(hub)
         else:
             reports.append(check(hub, enabled, sources))
-    return Result(reports, failures)
+    distinct = {
+        (each.rule, each.message, each.mark.source.name, each.mark.start): each
+        for report in reports
+        for each in report.findings
+    }
+    return Result(reports, list(distinct.values()), failures)

@@ -13,8 +13,7 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.quantities import GIB, MIB, amount, kubernetes_memory
 from gpu_profiles.cluster.selection import selected_groups
 from gpu_profiles.cluster.taints import Taint
-from gpu_profiles.hardware.sharing import MIG_PREFIX
-from gpu_profiles.hardware.vendors import NVIDIA, VENDORS, Vendor, vendor_of
+from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU, VENDORS, Vendor, vendor_of
 from gpu_profiles.located import Map, Seq, dig, mapping, merged, sequence
 from gpu_profiles.profiles.manifest import mount_index, notebook_of, variable_index
 from gpu_profiles.profiles.settings import PodOptions, Settings
@@ -121,7 +120,7 @@ def shm_volume(spec: Mapping[str, Any], size: int | None) -> dict[str, Any]:
 
 def needs_shm(spec: Mapping[str, Any], groups: Sequence[NodeGroup]) -> bool:
     # Under MPS the device plugin mounts its own, and with hostIPC the node's is used.
-    mps = any(group.sharing and group.sharing.mode == "mps" for group in groups)
+    mps = any(group.uses_mps for group in groups)
     return not (mps or spec.get("hostIPC") or mount_index(notebook_of(spec), SHM_PATH) is not None)
 
 
@@ -133,7 +132,7 @@ def _description(resource: str, count: int, groups: Sequence[NodeGroup]) -> dict
     if resource.startswith(MIG_PREFIX):
         modes = {"mig"}
     # Several slices may all be on one GPU, and a process can use only one of them.
-    sliced = resource.endswith(".shared") or (bool(modes) and "none" not in modes)
+    sliced = resource == SHARED_GPU or (bool(modes) and "none" not in modes)
     variables = {
         "GPUS_PER_NODE": "1" if sliced else str(count),
         "GPU_PROFILES_VENDOR": next(key for key, vendor in VENDORS.items() if vendor is vendor_of(resource)),

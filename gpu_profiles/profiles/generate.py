@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from gpu_profiles.cluster.demand import pod_requests
+from gpu_profiles.cluster.demand import REQUIRED_TERMS, pod_requests
 from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.quantities import MIB, amount, cpus, hub_memory
 from gpu_profiles.hardware import efa
 from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
-from gpu_profiles.located import dig, mapping, merged, plain
+from gpu_profiles.located import dig, mapping, merged, nested, plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles import naming
-from gpu_profiles.profiles.manifest import build_spec
+from gpu_profiles.profiles.manifest import OVERRIDE, build_spec, override_of
 from gpu_profiles.profiles.prediction import GROUP_TRAIT
 from gpu_profiles.profiles.settings import AUDIENCE_KEYS, GroupProfile, Settings
 from gpu_profiles.profiles.sizes import Size, is_shared, why_unsized
@@ -72,7 +72,7 @@ def _option(name: str, choices: Sequence[tuple[str, str, dict[str, Any]]], defau
             key: {
                 "display_name": text,
                 **({"default": True} if index == default else {}),
-                "kubespawner_override": override,
+                OVERRIDE: override,
             }
             for index, (key, text, override) in enumerate(choices)
         },
@@ -88,12 +88,7 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
     override = {GROUP_TRAIT: group.name, **targeting_override(group, settings.cluster, base)}
     if "node_affinity_required" in override and dig(base, "extra_pod_config", "affinity") is not None:
         # That affinity replaces the trait, as on Nebari's data science pack, but merges with this.
-        required = {
-            "requiredDuringSchedulingIgnoredDuringExecution": {
-                "nodeSelectorTerms": override.pop("node_affinity_required")
-            }
-        }
-        override["extra_pod_config"] = {"affinity": {"nodeAffinity": required}}
+        override["extra_pod_config"] = nested(REQUIRED_TERMS, override.pop("node_affinity_required"))
     for trait in ("extra_resource_limits", "extra_resource_guarantees"):
         # The size alone decides which devices the server gets.
         if inherited := {name: None for name in mapping(base.get(trait)) if vendor_of(str(name))}:
@@ -119,7 +114,7 @@ def _profile(wanted: GroupProfile, settings: Settings, base: Mapping[str, Any]) 
         "description": _escaped(naming.filled_in(wanted.description, group) or naming.profile_description(group)),
         **({"default": True} if wanted.default else {}),
         **wanted.access,
-        "kubespawner_override": override,
+        OVERRIDE: override,
         "profile_options": options,
     }
 
@@ -148,7 +143,7 @@ def generate_profiles(settings: Settings, base: Mapping[str, Any]) -> list[Profi
 
 def group_of(profile: Mapping[str, Any]) -> str | None:
     """The name of the group that a profile was generated for."""
-    name = mapping(profile.get("kubespawner_override")).get(GROUP_TRAIT)
+    name = override_of(profile).get(GROUP_TRAIT)
     return name if isinstance(name, str) else None
 
 

@@ -8,12 +8,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from gpu_profiles.cluster.demand import REQUIRED_TERMS
 from gpu_profiles.cluster.quantities import hub_bytes
-from gpu_profiles.located import Map, Path, Seq, dig, mapping, merged, place_of, sequence
+from gpu_profiles.located import Map, Path, Seq, dig, mapping, merged, nested, place_of, sequence
 
 Version = tuple[int, int]
 NEWEST: Version = (7, 1)
 
+OVERRIDE = "kubespawner_override"
 PLACEMENT_TRAITS = (
     *("cpu_guarantee", "cpu_limit", "mem_guarantee", "mem_limit"),
     *("extra_resource_guarantees", "extra_resource_limits"),
@@ -45,6 +47,11 @@ def camel_case(key: Any) -> Any:
         return key
     first, *rest = key.split("_")
     return _CAMEL_CASE.get(key) or first + "".join(word.capitalize() for word in rest)
+
+
+def override_of(entry: Any) -> Mapping[str, Any]:
+    """What a profile or a choice sets."""
+    return mapping(dig(entry, OVERRIDE))
 
 
 def overridden(traits: Mapping[str, Any], override: Mapping[str, Any], version: Version = NEWEST) -> Mapping[str, Any]:
@@ -132,8 +139,7 @@ def build_spec(traits: Mapping[str, Any]) -> Map:
     if traits.get("node_selector"):
         spec.take("nodeSelector", traits, "node_selector")
     if terms := traits.get("node_affinity_required"):
-        required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": items_of(terms)}}
-        spec.put("affinity", {"nodeAffinity": required}, place_of(traits, "node_affinity_required"))
+        spec.put("affinity", nested(REQUIRED_TERMS[1:], items_of(terms)), place_of(traits, "node_affinity_required"))
     _replace_fields(spec, traits.get("extra_pod_config"))
     return spec
 

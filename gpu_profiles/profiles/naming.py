@@ -7,8 +7,8 @@ import re
 from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.quantities import GIB, cpus, size_text
 from gpu_profiles.hardware.instance import Accelerator
-from gpu_profiles.hardware.sharing import MIG_PREFIX
-from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+from gpu_profiles.hardware.sharing import mig_profile_of
+from gpu_profiles.hardware.vendors import MIG_PREFIX, VENDORS, vendor_of
 from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.sizes import Size, sized_part
 
@@ -32,7 +32,7 @@ def device_memory(accelerators: list[Accelerator]) -> str:
 
 
 def _fraction(accelerator: Accelerator) -> str:
-    return f"1/{round(1 / accelerator.count)} of an " if accelerator.count < 1 else ""
+    return f"{accelerator.count_text} of an " if accelerator.count < 1 else ""
 
 
 def profile_name(group: NodeGroup) -> str:
@@ -84,7 +84,7 @@ def filled_in(template: str, group: NodeGroup) -> str:
 
 def mig_profile(group: NodeGroup, resource: str) -> str | None:
     if resource.startswith(MIG_PREFIX):
-        return resource.removeprefix(MIG_PREFIX).replace(".me", "+me")
+        return mig_profile_of(resource)
     return next(iter(group.sharing.layout)) if group.sharing and group.sharing.single else None
 
 

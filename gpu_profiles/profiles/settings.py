@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from gpu_profiles.cluster.declaration import CLUSTER_KEYS, read_cluster
 from gpu_profiles.cluster.fields import Field, Invalid, truth
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
+from gpu_profiles.profiles.manifest import OVERRIDE
 from gpu_profiles.profiles.sizes import Size, sizes_for
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
 
@@ -15,7 +16,8 @@ Value = TypeVar("Value")
 
 GPU_START_TIMEOUT = 1200
 CAPABILITIES = ("all", "compute", "utility", "graphics", "video", "display", "compat32", "ngx")
-PROFILE_KEYS = ("display_name", "description", "default", "sizes", "images", "kubespawner_override")
+PROFILE_KEYS = ("display_name", "description", "default", "sizes", "images", OVERRIDE)
+PROFILE_DEFAULTS = ("cpu_profile", "gpu_profile")
 AUDIENCE_KEYS = ("allowed_groups", "allowed_users")
 NEBARI_ACCESS_KEYS = ("access", "groups", "users")
 ACCESS_KEYS = (*AUDIENCE_KEYS, *NEBARI_ACCESS_KEYS)
@@ -76,8 +78,7 @@ class Settings(NamedTuple):
 
 OPTIONS = (
     *CLUSTER_KEYS,
-    "cpu_profile",
-    "gpu_profile",
+    *PROFILE_DEFAULTS,
     "strict",
     "max_gpus_per_user",
     "max_gpus_per_group",
@@ -174,7 +175,7 @@ def _group_profile(group: NodeGroup, own: Field, shared: Field) -> GroupProfile 
         setting("default").flag(),
         sizes_for(group, sizes, skip_too_large=sizes.path[:1] != ("node_groups",)),
         _images(setting("images")),
-        setting("kubespawner_override").mapping(),
+        setting(OVERRIDE).mapping(),
         access,
     )
 
@@ -211,10 +212,11 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
             problems.append(problem)
             return fallback
 
-    per_user = root["max_gpus_per_user"]
+    per_user, per_group = root["max_gpus_per_user"], root["max_gpus_per_group"]
+    entries: list[tuple[str, Field]] = checked(lambda: list(per_group.entries()), [])
     caps = Caps(
-        checked(lambda: per_user.whole() if per_user else None, None),
-        checked(lambda: {name: cap.whole() for name, cap in root["max_gpus_per_group"].entries()}, {}),
+        checked(per_user.whole, None) if per_user else None,
+        {name: cap for name, field in entries if (cap := checked(field.whole, None)) is not None},
     )
     audiences = {each.group.name: each.access for each in profiles if not each.access.keys().isdisjoint(AUDIENCE_KEYS)}
     timeout = checked(lambda: root["gpu_start_timeout"].whole(default=GPU_START_TIMEOUT), GPU_START_TIMEOUT)

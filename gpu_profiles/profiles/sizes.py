@@ -8,8 +8,9 @@ from typing import NamedTuple
 from gpu_profiles.cluster.fields import Field
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
 from gpu_profiles.cluster.quantities import GIB, describe, figure, kubernetes_memory, rounded_down
-from gpu_profiles.hardware.sharing import MIG_PREFIX
-from gpu_profiles.hardware.vendors import vendor_of
+from gpu_profiles.hardware.allocatable import DEFAULT_MAX_PODS
+from gpu_profiles.hardware.sharing import mig_resource
+from gpu_profiles.hardware.vendors import MIG_PREFIX, SHARED_GPU, vendor_of
 
 _CPU_PARTS = (8, 4, 2, 1)
 _SMALLEST_CPU_SERVER = {"cpu": 100, "memory": GIB}
@@ -106,7 +107,7 @@ def _cpu_size(group: NodeGroup, share: float) -> Size:
 
 def is_shared(group: NodeGroup, resource: str) -> bool:
     """Whether one of this resource is only a part of a device."""
-    return group.sharing is not None or resource.startswith(MIG_PREFIX) or resource.endswith(".shared")
+    return group.sharing is not None or resource.startswith(MIG_PREFIX) or resource == SHARED_GPU
 
 
 def _picked_cpu_sizes(group: NodeGroup) -> Iterator[Size]:
@@ -135,7 +136,7 @@ def _usual_sizes(group: NodeGroup) -> Iterator[Size]:
     if group.picks_machine and len(picked := list(_picked_cpu_sizes(group))) > 1:
         yield from picked
     else:
-        pods = min(node.offers["pods"].safe if "pods" in node.offers else 110 for node in group.node_types)
+        pods = min(node.offers["pods"].safe if "pods" in node.offers else DEFAULT_MAX_PODS for node in group.node_types)
         for parts in _CPU_PARTS:
             size = _cpu_size(group, 1 / parts)
             roomy = (
@@ -153,7 +154,7 @@ def _asked_device_size(group: NodeGroup, count: Field, mig: Field) -> Size:
     resources = _main_resources(group)
     if group.picks_machine:
         resources = {name: max(node.devices[name] for node in group.node_types) for name in resources}
-    resource = MIG_PREFIX + mig.text().replace("+", ".") if mig else smallest_resource(group)
+    resource = mig_resource(mig.text()) if mig else smallest_resource(group)
     wanted = count.whole(least=1, default=1)
     if wanted > resources.get(resource, 0):
         raise _TooLarge(f"asks for {describe(resource, wanted)}, but a node has {resources.get(resource, 0)}")

@@ -11,6 +11,7 @@ from gpu_profiles.located import Map, Opaque, Path, Place, Seq, dig, locate, map
 from gpu_profiles.phrases import kind_of, nearest
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, items_of
 from gpu_profiles.readers import traits as known_traits
+from gpu_profiles.readers.hub import HOME
 from gpu_profiles.readers.remarks import WARNING, Remark
 
 DEFAULTS: dict[str, Any] = {
@@ -19,7 +20,7 @@ DEFAULTS: dict[str, Any] = {
         "startTimeout": 300,
         "storage": {
             "type": "dynamic",
-            "homeMountPath": "/home/jovyan",
+            "homeMountPath": HOME,
             "dynamic": {"volumeNameTemplate": "volume-{user_server}"},
         },
     },

@@ -33,6 +33,10 @@ class Document(NamedTuple):
     template_logic: Place | None  # a line such as `{{ if }}`, which was passed over
 
 
+class _PastLimit(Unreadable):
+    """No other way of reading the text would help."""
+
+
 class _Open:
     """A map or list whose end has not been reached."""
 
@@ -72,6 +76,9 @@ class _Builder:
                 self._alias(event)
         return self.documents
 
+    def _past_limit(self, reason: str, offset: int) -> _PastLimit:
+        return _PastLimit(self.source.name, reason, self.source.unreadable(reason, offset).position)
+
     def _value_of(self, event: Any) -> Any:
         text, (is_plain, is_quoted) = event.value, event.implicit
         if self.masked:
@@ -110,7 +117,7 @@ class _Builder:
         self.written += 1
         self.expanded += 1
         if self.written > MAX_VALUES:
-            raise self.source.unreadable(f"more values than the limit of {MAX_VALUES:,}", start)
+            raise self._past_limit(f"more values than the limit of {MAX_VALUES:,}", start)
         if not self.stack:
             place = Place(self.source, None, None, start, start, start, end)
         elif key := self.stack[-1].key:
@@ -125,7 +132,7 @@ class _Builder:
         if self._expects_key():
             raise self.source.unreadable("a key must be text, not a map or a list", start)
         if len(self.stack) >= MAX_DEPTH:
-            raise self.source.unreadable(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
+            raise self._past_limit(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
         self.stack.append(_Open(container, self._place(container, start, start), event, self.expanded - 1))
         if not event.implicit and not (event.tag or _STANDARD_TAG).startswith(
             (_STANDARD_TAG + "map", _STANDARD_TAG + "seq")
@@ -151,9 +158,9 @@ class _Builder:
         anchored, size, height = self.anchors[event.anchor]
         self.expanded += size
         if self.expanded > MAX_EXPANDED_VALUES:
-            raise self.source.unreadable(f"aliases expand past the limit of {MAX_EXPANDED_VALUES:,} values", start)
+            raise self._past_limit(f"aliases expand past the limit of {MAX_EXPANDED_VALUES:,} values", start)
         if len(self.stack) + height > MAX_DEPTH:
-            raise self.source.unreadable(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
+            raise self._past_limit(f"nested deeper than the limit of {MAX_DEPTH} levels", start)
         if height and self._expects_key():
             raise self.source.unreadable("a key must be text, not a map or a list", start)
         anchored.aliased = True
@@ -256,7 +263,8 @@ def parse(source: Source, dialect: Dialect = YAML_1_2) -> list[Document]:
     for prepare in (str, _without_inner_marks):
         try:
             return _parse(source, prepare(source.text), dialect)
-        except Unreadable as error:
-            if "limit of" in error.reason:
-                raise
+        except _PastLimit:
+            raise
+        except Unreadable:
+            continue
     return _parse_template(source, dialect)

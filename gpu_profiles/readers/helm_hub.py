@@ -9,11 +9,13 @@ from gpu_profiles.located import Map, Opaque, Place, dig, locate, mapping, place
 from gpu_profiles.profiles.settings import OPTIONS, Settings
 from gpu_profiles.readers import chart
 from gpu_profiles.readers import traits as known_traits
-from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.hub import SPAWNER_SECTION, Hub
 from gpu_profiles.readers.nodes import Nodes, resolve, unknown_options
 from gpu_profiles.readers.overrides import Layer, SpawnerKind, read_override
 from gpu_profiles.readers.profile_list import Profile, ProfileReader
 from gpu_profiles.readers.remarks import Remark, not_checked
+
+_SPAWNER_CLASS = ("hub", "config", "JupyterHub", "spawner_class")
 
 
 class Platform(NamedTuple):
@@ -32,8 +34,8 @@ class Platform(NamedTuple):
 
 
 def _spawner_settings(values: Mapping[str, Any], code: str) -> tuple[Settings | None, list[Remark]]:
-    section, place = dig(values, "hub", "config", "GPUSpawner"), locate(values, "hub", "config", "GPUSpawner")
-    named = str(dig(values, "hub", "config", "JupyterHub", "spawner_class")).replace("-", "_")
+    section, place = dig(values, *SPAWNER_SECTION), locate(values, *SPAWNER_SECTION)
+    named = str(dig(values, *_SPAWNER_CLASS)).replace("-", "_")
     if not isinstance(section, dict) and "gpu_profiles" not in named + code:
         return None, []
     settings, remarks = resolve(Nodes(mapping(section)), complete=False, fallback=place)
@@ -56,40 +58,44 @@ def _with_generated(written: list[Profile], settings: Settings, base: Layer, rea
     return profiles
 
 
-def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
-    """`nodes` are the groups from the platform's own file and from `--nodes`, if there are any."""
-    values = platform.values
-    traits = Map(platform.traits)
-    remarks = [*platform.remarks, *chart.schema_remarks(platform.values)]
-    snippets = list(chart.snippets(values))
-    code = "\n".join(text for text, _ in snippets)
-    undecided = next(
-        (
-            place
-            for text, place in snippets
-            if chart.shapes_pods(text) and not (place and "gpu-profiles" in str(place.key))
-        ),
-        None,
-    )
-    if undecided:
-        help = "code can add profiles and change any pod, so faults in placement are only warnings here"
-        remarks.append(not_checked("profiles or pods that are built or changed in Python", undecided, help))
-
-    named = dig(values, "hub", "config", "JupyterHub", "spawner_class")
-    stock = named is None or str(named).endswith(("kubespawner.KubeSpawner", "GPUSpawner", "gpu-profiles"))
-    spawner = platform.spawner._replace(is_subclass=not stock or "spawner_class" in code)
-    reader = ProfileReader(spawner, platform.render)
-    profiles = reader.profiles(traits.get("profile_list"), place_of(traits, "profile_list"))
-    traits.pop("profile_list", None)
+def _base_layer(traits: Mapping[str, Any], values: Mapping[str, Any], spawner: SpawnerKind) -> Layer:
+    """The settings that every profile starts from."""
     base = read_override(traits, spawner)
     # Unlike a profile, the hub's config only warns of a key that it does not know.
     slips = [s._replace(severity="", note="", edits=()) if s.rule.endswith("-setting") else s for s in base.slips]
-    base = base._replace(
-        slips=slips, raises=read_override({key: traits[key] for key in known_traits.ALL & set(traits)}, spawner).raises
-    )
+    known = {key: traits[key] for key in known_traits.ALL & set(traits)}
+    base = base._replace(slips=slips, raises=read_override(known, spawner).raises)
     for section in (("singleuser",), ("hub", "config", "KubeSpawner")):
         if isinstance(dig(values, *section), Opaque):
             base = base._replace(opaque=locate(values, *section))
+    return base
+
+
+def _code_that_shapes_pods(snippets: Sequence[tuple[str, Place | None]]) -> Place | None:
+    others = ((text, place) for text, place in snippets if not (place and "gpu-profiles" in str(place.key)))
+    return next((place for text, place in others if chart.shapes_pods(text)), None)
+
+
+def _is_subclass(values: Mapping[str, Any], code: str) -> bool:
+    named = dig(values, *_SPAWNER_CLASS)
+    is_stock = named is None or str(named).endswith(("kubespawner.KubeSpawner", "GPUSpawner", "gpu-profiles"))
+    return not is_stock or "spawner_class" in code
+
+
+def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
+    """`nodes` are the groups from the platform's own file and from `--nodes`, if there are any."""
+    values, traits = platform.values, Map(platform.traits)
+    remarks = [*platform.remarks, *chart.schema_remarks(values)]
+    snippets = list(chart.snippets(values))
+    code = "\n".join(text for text, _ in snippets)
+    if undecided := _code_that_shapes_pods(snippets):
+        help = "code can add profiles and change any pod, so faults in placement are only warnings here"
+        remarks.append(not_checked("profiles or pods that are built or changed in Python", undecided, help))
+
+    spawner = platform.spawner._replace(is_subclass=_is_subclass(values, code))
+    reader = ProfileReader(spawner, platform.render)
+    profiles = reader.profiles(traits.pop("profile_list", None), place_of(traits, "profile_list"))
+    base = _base_layer(traits, values, spawner)
 
     settings, found = _spawner_settings(values, code)
     remarks += found
@@ -104,9 +110,6 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
     if not profiles:
         place = place_of(values, "singleuser") or platform.place
         profiles = [Profile("default server", {}, place, Layer({}, {}), kind="default server", is_written=False)]
-    own = mapping(dig(values, "hub", "config", "GPUSpawner"))
-    given = nodes.config if nodes else {}
-    groups = {"node_groups": given["node_groups"]} if "node_groups" in given else {}
     return Hub(
         platform.name,
         platform.place,
@@ -117,7 +120,7 @@ def read_hub(platform: Platform, nodes: Nodes | None, complete: bool) -> Hub:
         spawner,
         values,
         settings,
-        options={key: value for key, value in {**given, **own, **groups}.items() if key in OPTIONS},
+        declared=nodes.config if nodes else {},
         home=platform.home,
         has_home=platform.has_home,
         is_wrapped=platform.is_wrapped,

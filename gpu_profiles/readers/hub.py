@@ -6,15 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.groups import Cluster
-from gpu_profiles.located import Place
-from gpu_profiles.profiles.settings import Settings
+from gpu_profiles.located import Place, dig, mapping, place_of
+from gpu_profiles.profiles.settings import OPTIONS, PROFILE_DEFAULTS, Settings
 from gpu_profiles.readers.facts import Facts
 from gpu_profiles.readers.overrides import Layer, SpawnerKind
 from gpu_profiles.readers.profile_list import Profile
-from gpu_profiles.readers.remarks import Remark
+from gpu_profiles.readers.remarks import INVALID_GROUP, Remark
 
 NEBARI, Z2JH, PACK, NODES = "nebari", "z2jh", "pack", "nodes"
-BUNDLE_MARK = "# Written by `gpu-profiles bundle`."  # starts a file that holds nothing else
+HOME = "/home/jovyan"
+SPAWNER_SECTION = ("hub", "config", "GPUSpawner")  # in z2jh values
+BUNDLE_MARK = "# Written by `gpu-profiles bundle`."  # starts its snippet, and a file that holds nothing else
+COPY_MARK = "# GPUSpawner's node groups are a copy, which that command keeps up to date."  # in the snippet
 
 
 class Hub(NamedTuple):
@@ -27,10 +30,30 @@ class Hub(NamedTuple):
     spawner: SpawnerKind = SpawnerKind()
     values: Mapping[str, Any] = {}  # z2jh's
     settings: Settings | None = None  # where GPUSpawner is on
-    options: Mapping[str, Any] = {}  # GPUSpawner's, with the node groups of `cluster`
-    home: str = "/home/jovyan"
+    declared: Mapping[str, Any] = {}  # what the sources of its node groups say, in the keys of a node file
+    home: str = HOME
     has_home: bool = True  # the platform mounts a volume there
     is_wrapped: bool = False  # a wrapper chart has values of its own, which the files do not show
     code: str = ""  # Python that the hub runs after reading its values
     undecided: Place | None = None  # code or a template that may change any pod
     facts: Facts = Facts()
+
+    @property
+    def spawner_section(self) -> Mapping[str, Any]:
+        return mapping(dig(self.values, *SPAWNER_SECTION))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """GPUSpawner's options. The hub's own section may be an older copy, so what a node file states wins."""
+        options = {**self.declared, **self.spawner_section}
+        for key, value in self.declared.items():
+            if key in PROFILE_DEFAULTS and isinstance(value, dict):
+                options[key] = {**mapping(options[key]), **value}
+            elif key in ("provider", "node_groups") or place_of(self.declared, key):
+                options[key] = value
+        return {key: value for key, value in options.items() if key in OPTIONS}
+
+    @property
+    def left_out(self) -> list[Remark]:
+        """What is wrong with the node groups and options that could not be read."""
+        return [remark for remark in self.remarks if remark.rule == INVALID_GROUP]

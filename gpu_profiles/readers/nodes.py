@@ -13,7 +13,7 @@ from gpu_profiles.phrases import did_you_mean
 from gpu_profiles.profiles.settings import OPTIONS, Settings, read_settings
 from gpu_profiles.readers.documents import Document
 from gpu_profiles.readers.facts import Facts
-from gpu_profiles.readers.remarks import Remark, not_checked
+from gpu_profiles.readers.remarks import INVALID_GROUP, Remark, not_checked
 
 
 class Nodes(NamedTuple):
@@ -36,7 +36,7 @@ def unknown_options(config: Mapping[str, Any], known: Iterable[str] = OPTIONS) -
     for key in config:
         if key not in known and not key.startswith(("x-", ".")):  # places to keep anchors
             message = f"`{key}` is not an option of gpu-profiles{did_you_mean(key, OPTIONS)}"
-            yield Remark("invalid-node-group", message, locate(config, key), "correct or remove it", at_key=True)
+            yield Remark(INVALID_GROUP, message, locate(config, key), "correct or remove it", at_key=True)
 
 
 def read_node_file(document: Document) -> Nodes:
@@ -51,12 +51,10 @@ def with_group(config: Mapping[str, Any], name: str, declaration: Map, place: Pl
     return result
 
 
-def _remark(problem: Invalid, config: Mapping[str, Any], fallback: Place | None) -> Remark:
-    place = locate(config, *problem.path) or fallback
+def remark_on(problem: Invalid, place: Place | None, outcome: str = "what depends on it is not checked") -> Remark:
     if problem.opaque:
         return not_checked(f"{dotted(problem.path)} is templated or encrypted", place)
-    help = "correct it; until then this entry is left out, and what depends on it is not checked"
-    return Remark("invalid-node-group", str(problem), place, help, at_key=problem.reason.startswith("unknown key"))
+    return Remark(INVALID_GROUP, str(problem), place, f"correct it; until then {outcome}", at_key=problem.at_key)
 
 
 def _read_leniently(nodes: Nodes, complete: bool) -> tuple[Settings, Nodes]:
@@ -68,9 +66,7 @@ def _read_leniently(nodes: Nodes, complete: bool) -> tuple[Settings, Nodes]:
             group = Map(mapping(dig(nodes.config, "node_groups", str(name))))
             if section != "node_groups" or name not in nodes.facts.imported or key not in group or key == "unknown":
                 continue
-            remark = _remark(problem, nodes.config, None)
-            if not problem.opaque:
-                remark = remark._replace(help="correct it; until then what depends on it is not checked")
+            remark = remark_on(problem, locate(nodes.config, *problem.path))
             del group[key]
             group["unknown"] = [*sequence(group.get("unknown")), *([key] if key in GROUP_KEYS else [])]
             nodes = nodes._replace(config=with_group(nodes.config, str(name), group), remarks=[*nodes.remarks, remark])
@@ -90,7 +86,11 @@ def resolve(nodes: Nodes, complete: bool, fallback: Place | None = None) -> tupl
         from gpu_profiles.readers.tools.live.combine import with_live_nodes
 
         settings, nodes = _read_leniently(with_live_nodes(nodes, settings.cluster), complete)
-    remarks = [*nodes.remarks, *(_remark(problem, nodes.config, fallback) for problem in settings.problems)]
+    left_out = "this entry is left out, and what depends on it is not checked"
+    remarks = [
+        *nodes.remarks,
+        *(remark_on(each, locate(nodes.config, *each.path) or fallback, left_out) for each in settings.problems),
+    ]
     if not nodes.inspections:
         return settings, remarks
     groups = list(settings.cluster.groups)

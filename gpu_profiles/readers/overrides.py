@@ -11,16 +11,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.fields import truth
-from gpu_profiles.cluster.quantities import cpus, hub_bytes, hub_memory, thousandths
+from gpu_profiles.cluster.quantities import GIB, MIB, cpus, hub_bytes, hub_memory, thousandths
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.located import Map, Opaque, Path, Place, dig, find_opaque, locate, merged, place_of
 from gpu_profiles.phrases import did_you_mean, kind_of, nearest
-from gpu_profiles.profiles.manifest import DECIDING_PATHS, NEWEST, Version, camel_case
+from gpu_profiles.profiles.manifest import DECIDING_PATHS, NEWEST, OVERRIDE, Version, camel_case
 from gpu_profiles.readers import traits
 from gpu_profiles.readers.remarks import ERROR, Edit, Remark, setting
 
-OVERRIDE = "kubespawner_override"
 RAISES = "KubeSpawner raises an error at every spawn"
+IGNORES = "KubeSpawner ignores it without a word"
 _OWNER_KEYS = ("default", "description", "display_name", "profile_options", "slug")
 _DROPPED = object()
 
@@ -47,7 +47,7 @@ def _memory_meant(value: Any) -> tuple[Any, bool]:
     if not parts or not isinstance(value, str):
         return _DROPPED, False
     if not parts[2]:
-        return int(float(parts[1])), float(parts[1]) >= 2**20  # a bare "16" hardly means 16 bytes
+        return int(float(parts[1])), float(parts[1]) >= MIB  # a bare "16" hardly means 16 bytes
     return f"{parts[1]}{parts[2].upper()}", True
 
 
@@ -62,8 +62,8 @@ def _check_memory(key: str, value: Any, place: Place | None) -> tuple[Any, Remar
         return meant if sure else _DROPPED, Remark(
             "invalid-memory", message, place, help, note=RAISES, edits=setting(place, meant) if sure else ()
         )
-    if 0 < size < 2**20:
-        help = f"a bare number counts bytes; write `{hub_memory(size * 2**30)}` for gigabytes"
+    if 0 < size < MIB:
+        help = f"a bare number counts bytes; write `{hub_memory(size * GIB)}` for gigabytes"
         return _DROPPED, Remark(
             "invalid-memory", f"`{key}` is only {size} bytes", place, help, note="the server cannot run"
         )
@@ -198,7 +198,7 @@ def _unknown_key(key: str, override: Mapping[str, Any], spawner: SpawnerKind) ->
     value, place = override[key], place_of(override, key)
     inside = place.parent if place else None
     raises = isinstance(value, dict) and spawner.version >= (5, 0)
-    effect = RAISES if raises else "KubeSpawner ignores it without a word"
+    effect = RAISES if raises else IGNORES
     remark = Remark("unknown-setting", "", place, note=effect, severity=ERROR if raises else "", at_key=True)
     if trait := trait_meant(key):
         edits = [Edit("rename", place, (), trait)] if place and trait not in override else []
@@ -207,17 +207,11 @@ def _unknown_key(key: str, override: Mapping[str, Any], spawner: SpawnerKind) ->
         )
     if key in _OWNER_KEYS:
         owner = inside.parent if inside and inside.key == OVERRIDE else None
+        remark = remark._replace(rule="misplaced-setting", message=f"`{key}` has no effect inside `{OVERRIDE}`")
         if owner and key in owner.value:
-            return None, remark._replace(
-                rule="misplaced-setting",
-                message=f"`{key}` has no effect inside `{OVERRIDE}`",
-                help="remove it: the key is also set where it belongs",
-            )
+            return None, remark._replace(help="remove it: the key is also set where it belongs")
         edits = [Edit("move", owner, (key,), place)] if owner else []
-        help = f"move it up, beside `{OVERRIDE}`"
-        return None, remark._replace(
-            rule="misplaced-setting", message=f"`{key}` has no effect inside `{OVERRIDE}`", help=help, edits=edits
-        )
+        return None, remark._replace(help=f"move it up, beside `{OVERRIDE}`", edits=edits)
     if home := _home_of(key, value):
         edits = [Edit("move", inside, home, place)] if inside and dig(override, *home) is None else []
         message = f"`{key}` has no effect outside `{home[0]}`"

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.located import Map, Opaque, Place, Seq, mapping, merged, place_of
 from gpu_profiles.phrases import kind_of, nearest
-from gpu_profiles.readers import traits
-from gpu_profiles.readers.overrides import OVERRIDE, RAISES, Layer, SpawnerKind, read_override, trait_meant, with_entry
+from gpu_profiles.profiles.manifest import OVERRIDE, override_of
+from gpu_profiles.profiles.settings import ACCESS_KEYS
+from gpu_profiles.readers.overrides import IGNORES, RAISES, Layer, SpawnerKind, read_override, trait_meant, with_entry
 from gpu_profiles.readers.remarks import Edit, Remark
 from gpu_profiles.readers.scalars import helm_order
 
@@ -18,6 +19,9 @@ _KEYS = {
     "option": ("display_name", "choices", "unlisted_choice"),
     "choice": ("display_name", "default", OVERRIDE),
 }
+
+
+_OTHERS_KEYS = ("description", "slug", *ACCESS_KEYS)  # which Nebari and other forms read
 
 
 class Choice(NamedTuple):
@@ -82,6 +86,37 @@ def _typed(value: Any) -> Any:
     return result
 
 
+def _key_meant(level: str, key: str) -> str | None:
+    return nearest(key.replace("-", "_"), _KEYS[level], 0.85)
+
+
+def _stray(level: str, key: str, data: Mapping[str, Any]) -> tuple[Remark, Mapping[str, Any]] | None:
+    """A key that KubeSpawner passes over, and the override that was meant. Only a recognisable one counts."""
+    place, trait = place_of(data, key), key if key == OVERRIDE else trait_meant(key)
+    slip = Remark("misplaced-setting", "", place, note=IGNORES, at_key=True)
+    if trait and level == "option":
+        return slip._replace(message=f"`{key}` has no effect here", help=f"move it into a choice's `{OVERRIDE}`"), {}
+    if trait:
+        owner = place.parent if place and trait == key and key not in override_of(data) else None
+        slip = slip._replace(
+            message=f"`{key}` has no effect beside `{OVERRIDE}`",
+            help=f"move it under `{OVERRIDE}:`",
+            edits=[Edit("move", owner, (OVERRIDE, key), place)] if owner else [],
+        )
+        return slip, with_entry({}, (trait,), data[key], place)
+    if (guess := _key_meant(level, key)) and guess not in data:
+        message = f"`{key}` is not a key of {'an' if level == 'option' else 'a'} {level}"
+        slip = slip._replace(rule="unknown-setting", message=message, help=f"did you mean `{guess}`?")
+        return slip, mapping(data[key]) if guess == OVERRIDE else {}
+    return None
+
+
+def _unreadable(what: str, wanted: str, value: Any, place: Place | None) -> Layer:
+    if isinstance(value, Opaque):
+        return Layer({}, {}, opaque=place)
+    return _broken(_malformed(what, wanted, value, place))
+
+
 class ProfileReader:
     def __init__(self, spawner: SpawnerKind, render: Callable[[Layer], Layer] | None = None) -> None:
         """`render` is what the platform does to a profile's own override before KubeSpawner sees it."""
@@ -90,63 +125,26 @@ class ProfileReader:
         self._options: dict[tuple[str, int], tuple[Option | None, Layer]] = {}  # aliases repeat them
 
     def _stray_keys(self, level: str, data: Mapping[str, Any], layer: Layer) -> Layer:
-        """Keys that KubeSpawner passes over. Other tools add their own, so only recognisable ones count."""
-        for key, value in data.items():
-            if key in _KEYS[level] or key in ("description", "slug", "allowed_groups", "access", "groups", "users"):
-                continue
-            place = place_of(data, key)
-            remark = Remark("misplaced-setting", "", place, note="KubeSpawner ignores it without a word", at_key=True)
-            meant: Mapping[str, Any] = {}
-            if trait := (key if key in traits.ALL else trait_meant(key)) or (key == OVERRIDE and key):
-                remark = remark._replace(
-                    message=f"`{key}` has no effect here", help=f"move it into a choice's `{OVERRIDE}`"
-                )
-                if level != "option":
-                    vacant = place and place.parent and trait == key and key not in mapping(data.get(OVERRIDE))
-                    edits = (
-                        [Edit("move", place.parent, (OVERRIDE, key), place)]
-                        if place and place.parent and vacant
-                        else []
-                    )
-                    remark = remark._replace(
-                        message=f"`{key}` has no effect beside `{OVERRIDE}`",
-                        help=f"move it under `{OVERRIDE}:`",
-                        edits=edits,
-                    )
-                    meant = with_entry({}, (trait,), value, place)
-            elif (guess := nearest(key.replace("-", "_"), _KEYS[level], 0.85)) and guess not in data:
-                remark = remark._replace(
-                    rule="unknown-setting",
-                    message=f"`{key}` is not a key of a {level}".replace(" a o", " an o"),
-                    help=f"did you mean `{guess}`?",
-                )
-                meant = mapping(value) if guess == OVERRIDE else {}
-            else:
-                continue
-            meant = merged(read_override(meant, self.spawner).meant, layer.meant, null_deletes=False)
-            layer = layer._replace(meant=meant, slips=[*layer.slips, remark])
+        for key in data:
+            if key not in (*_KEYS[level], *_OTHERS_KEYS) and (found := _stray(level, key, data)):
+                slip, meant = found
+                meant = merged(read_override(meant, self.spawner).meant, layer.meant, null_deletes=False)
+                layer = layer._replace(meant=meant, slips=[*layer.slips, slip])
         return layer
 
     def _layer(self, level: str, data: Mapping[str, Any], prepare: Callable[[Any], Any] | None = None) -> Layer:
         override, place = data.get(OVERRIDE, {}), place_of(data, OVERRIDE)
-        if isinstance(override, Opaque):
-            layer = Layer({}, {}, opaque=place)
-        elif isinstance(override, dict):
+        if isinstance(override, dict):
             layer = read_override(prepare(override) if prepare else override, self.spawner)
         else:
-            layer = _broken(_malformed(f"`{OVERRIDE}`", "a map", override, place))
+            layer = _unreadable(f"`{OVERRIDE}`", "a map", override, place)
         return self._stray_keys(level, data, layer)
 
     def _choice(self, option: str, key: str, choices: Mapping[str, Any]) -> Choice:
         data, place = choices[key], place_of(choices, key)
         if isinstance(data, dict):
             return Choice(option, key, data, place, self._layer("choice", data))
-        layer = (
-            Layer({}, {}, opaque=place)
-            if isinstance(data, Opaque)
-            else _broken(_malformed("a choice", "a map", data, place))
-        )
-        return Choice(option, key, {}, place, layer)
+        return Choice(option, key, {}, place, _unreadable("a choice", "a map", data, place))
 
     def _option(self, key: str, data: Any, place: Place | None, sort: bool) -> tuple[Option | None, Layer]:
         """The option, and what it means for the profile as a whole."""
@@ -158,11 +156,8 @@ class ProfileReader:
         whole = self._stray_keys("option", data, Layer({}, {}))
         if not isinstance(listed, dict) and "choices" in data:
             return None, _broken(_malformed("`choices`", "a map", listed, place_of(data, "choices")), whole)
-        choices = (
-            [self._choice(key, name, listed) for name in (sorted(listed, key=helm_order) if sort else listed)]
-            if listed
-            else []
-        )
+        names = sorted(mapping(listed), key=helm_order) if sort else mapping(listed)
+        choices = [self._choice(key, name, mapping(listed)) for name in names]
         unlisted = mapping(data.get("unlisted_choice"))
         # A typed image changes nothing that can be checked.
         if unlisted.get("enabled") and not (choices and set(mapping(unlisted.get(OVERRIDE))) <= {"image"}):
@@ -180,11 +175,8 @@ class ProfileReader:
             layer = self.render(layer)
         if "display_name" not in data:
             slip = Remark("malformed-profile", "this profile has no `display_name`", place, "give it one", note=RAISES)
-            layer = (
-                layer._replace(raises=True)
-                if any("`display_name`" in s.help for s in layer.slips)
-                else _broken(slip, layer)
-            )
+            is_misspelt = any(_key_meant("profile", key) == "display_name" for key in data)
+            layer = layer._replace(raises=True) if is_misspelt else _broken(slip, layer)
         given, given_place = data.get("profile_options", {}), place_of(data, "profile_options")
         if isinstance(given, Opaque):
             layer = layer._replace(opaque=given_place)
@@ -215,18 +207,14 @@ class ProfileReader:
         elif isinstance(value, list):
             keys = range(len(value))
         else:
-            return [] if value is None else [self._unreadable("the profile list", "a list", value, place)]
-        return [
-            self.profile(value[key], place_of(value, key) or place)
-            if isinstance(value[key], dict)
-            else self._unreadable("a profile", "a map", value[key], place_of(value, key))
-            for key in keys
-        ]
+            return (
+                []
+                if value is None
+                else [Profile("?", {}, place, _unreadable("the profile list", "a list", value, place))]
+            )
+        return [self._item(value[key], place_of(value, key) or place) for key in keys]
 
-    def _unreadable(self, what: str, wanted: str, value: Any, place: Place | None) -> Profile:
-        layer = (
-            Layer({}, {}, opaque=place)
-            if isinstance(value, Opaque)
-            else _broken(_malformed(what, wanted, value, place))
-        )
-        return Profile("?", {}, place, layer)
+    def _item(self, data: Any, place: Place | None) -> Profile:
+        if isinstance(data, dict):
+            return self.profile(data, place)
+        return Profile("?", {}, place, _unreadable("a profile", "a map", data, place))

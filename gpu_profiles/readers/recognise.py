@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from gpu_profiles.located import Map, Opaque, dig, mapping, merged
+from gpu_profiles.located import Map, Opaque, dig, mapping, merged, stated
 from gpu_profiles.phrases import did_you_mean, kind_of
 from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.documents import Document, parse
 from gpu_profiles.readers.facts import AUTOSCALER, Facts
-from gpu_profiles.readers.hub import NEBARI, NODES, Z2JH, Hub
+from gpu_profiles.readers.hub import NEBARI, NODES, SPAWNER_SECTION, Z2JH, Hub
 from gpu_profiles.readers.nodes import Nodes, read_node_file, resolve
 from gpu_profiles.readers.remarks import ERROR, Remark, not_checked
 from gpu_profiles.readers.scalars import HELM, YAML_1_2
@@ -145,7 +145,7 @@ def _nodes_in(document: Document) -> Nodes | None:
 
 def _spawner_nodes(values: Any) -> Nodes | None:
     """The groups that Helm values declare for GPUSpawner, which takes them as partial."""
-    section = mapping(dig(values, "hub", "config", "GPUSpawner"))
+    section = mapping(dig(values, *SPAWNER_SECTION))
     return Nodes(merged(Map({"complete": False}), section)) if section.get("node_groups") else None
 
 
@@ -197,7 +197,7 @@ def _with_nodes(read: Callable[[Nodes | None], Hub], nodes: Nodes | None) -> Hub
     # Live nodes, storage classes and options add to GPUSpawner's own groups; any other source stands in for them.
     if not nodes.config.get("node_groups") and AUTOSCALER not in nodes.facts.described:
         own = _spawner_nodes(hub.values) if hub.platform != NEBARI else None
-        hub = read(_beneath(nodes).plus(own)) if own else hub
+        hub = read(_beneath(nodes).plus(own).plus(Nodes(stated(nodes.config)))) if own else hub
     return hub._replace(facts=nodes.facts)
 
 
@@ -241,7 +241,7 @@ def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> lis
     if not hubs and of_kind[NODES] and nodes:
         settings, remarks = resolve(nodes, complete, of_kind[NODES][0].place)
         hubs.append(
-            Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks, options=nodes.config, facts=nodes.facts)
+            Hub(NODES, of_kind[NODES][0].place, settings.cluster, remarks, declared=nodes.config, facts=nodes.facts)
         )
     if not hubs:
         raise _not_understood(source, documents, "a Nebari config, z2jh values or node groups")

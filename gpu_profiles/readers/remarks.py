@@ -10,6 +10,9 @@ from gpu_profiles.located import Path, Place
 ERROR, WARNING, NOTE = "error", "warning", "note"
 
 
+INVALID_GROUP = "invalid-node-group"  # the rule for a node group, or an option, that is left out
+
+
 class Edit(NamedTuple):
     """A change to a file's data. `path` leads on from `place`; maps that it lacks are made."""
 

@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpu_profiles.located import Map, Path, dig, locate, mapping, merged, place_of
+from gpu_profiles.profiles.manifest import OVERRIDE
 from gpu_profiles.readers import chart
 from gpu_profiles.readers.documents import Document
 from gpu_profiles.readers.helm_hub import Platform, read_hub
-from gpu_profiles.readers.hub import PACK, Z2JH, Hub
-from gpu_profiles.readers.nodes import Nodes
+from gpu_profiles.readers.hub import HOME, PACK, Z2JH, Hub
+from gpu_profiles.readers.nodes import Nodes, portable
 from gpu_profiles.readers.overrides import SpawnerKind
 from gpu_profiles.readers.remarks import Remark
 
 _SECTIONS = ("singleuser", "hub", "scheduling", "prePuller")
 _WRAPPER_DEPTH = 4
-_PACK_HOME = "/home/jovyan"
 _PACK_PROFILES = [
-    {"slug": f"{name.lower()}-instance", "display_name": f"{name} Instance", "kubespawner_override": override}
+    {"slug": f"{name.lower()}-instance", "display_name": f"{name} Instance", OVERRIDE: override}
     for name, override in (
         ("Small", {"cpu_guarantee": 0.5, "cpu_limit": 1, "mem_guarantee": "1G", "mem_limit": "2G"}),
         ("Medium", {"cpu_guarantee": 2, "cpu_limit": 4, "mem_guarantee": "4G", "mem_limit": "8G"}),
@@ -65,7 +65,7 @@ def _pack_remarks(values: Mapping[str, Any]) -> Iterator[Remark]:
 def _as_pack(platform: Platform) -> Platform:
     traits, custom = Map(platform.traits), mapping(platform.values.get("custom"))
     traits.put("volumes", [{"name": "home", "persistentVolumeClaim": {"claimName": "{pvc_name}"}}], None)
-    traits.put("volume_mounts", [{"name": "home", "mountPath": _PACK_HOME}], None)
+    traits.put("volume_mounts", [{"name": "home", "mountPath": HOME}], None)
     # Its affinity keeps a user's pods on one node, and thereby replaces any node affinity.
     traits.put("extra_pod_config", {"affinity": {"podAffinity": {}}}, None)
     if custom.get("profiles") != []:
@@ -76,7 +76,7 @@ def _as_pack(platform: Platform) -> Platform:
         traits=traits,
         remarks=remarks,
         spawner=SpawnerKind((7, 0)),
-        home=_PACK_HOME,
+        home=HOME,
         has_home=True,
         is_wrapped=False,
     )
@@ -107,3 +107,10 @@ def read_values(documents: Sequence[Document], nodes: Nodes | None, complete: bo
     if path[-1:] == ("jupyterhub",) and ("nebariapp" in root or dig(values, "custom", "profiles") is not None):
         platform = _as_pack(platform)
     return read_hub(platform, nodes, complete)
+
+
+def with_plain_hub(nodes: Hub) -> Hub:
+    """Node groups that came without a hub, under the chart's defaults and with GPUSpawner on."""
+    options = {"complete": nodes.cluster.complete, **portable(nodes.options, nodes.cluster)}
+    values = {"hub": {"config": {"JupyterHub": {"spawner_class": "gpu-profiles"}, "GPUSpawner": options}}}
+    return read_values([Document(values, nodes.place, [], None)], None, complete=False)._replace(remarks=nodes.remarks)

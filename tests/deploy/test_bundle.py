@@ -11,10 +11,12 @@ from traitlets.config import Config
 from gpu_profiles.cluster.declaration import read_cluster
 from gpu_profiles.demo.nodes import node_manifest
 from gpu_profiles.deploy.bundle import ARCHIVE_PATH, SNIPPET_KEY
+from gpu_profiles.located import dig
 from tests.deploy.test_generate import NEBARI, NODES, load, write
 from tests.support.linting import loud, only, run_lint
 from tests.support.parts import conda_programs, environment
 from tests.support.spawners import GROUPS, gpus, mounted
+from tests.support.tools import GPU, as_text, eksctl
 from tests.support.visitors import Visitor
 
 EXAMPLES = [path for path in sorted(Path(__file__).parents[2].glob("helm-values/*.yaml")) if "rbac" not in path.name]
@@ -27,7 +29,7 @@ def test_it_is_small_and_the_same_each_time(cli):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-def test_each_example_lints_clean_with_the_bundle_written_into_it(cli, example):
+def test_each_example_lints_clean_with_the_bundle_written_into_it(cli, small_archive, example):
     assert loud(run_lint(example.read_text())) == []
     assert cli("bundle", write(example.read_text()), "--check").status == 1
     assert [cli("bundle", "config.yaml", mode).status for mode in ("--write", "--check")] == [0, 0]
@@ -43,11 +45,11 @@ def test_a_stale_copy_is_reported_and_rewriting_keeps_the_operator_s_keys(cli):
     text = text.replace("      instance: g4dn.12xlarge", "      instance: g5.xlarge\n      taints: []", 1).replace(
         "    worker: {", "    extra: {", 1
     )
-    assert "differs in the instance type and taints of t4" in only(run_lint(text), "stale-node-groups").message
+    assert "`node_groups.t4.instance`, `node_groups.t4.taints`" in only(run_lint(text), "stale-bundle").message
     assert cli("bundle", write(text), "--write").status == 0
     after = Path("config.yaml").read_text()
     assert own in after
-    assert "stale-node-groups" not in {rule for _, rule in loud(run_lint(after))}
+    assert "stale-bundle" not in {rule for _, rule in loud(run_lint(after))}
     assert set(load(after)["jupyterhub"]["overrides"]["hub"]["config"]["GPUSpawner"]["node_groups"]) == {
         "general",
         "user",
@@ -119,4 +121,98 @@ def test_a_bundle_in_its_own_file_goes_stale(cli):
     Path("live.json").write_text(json.dumps({"kind": "NodeList", "items": [node]}))
     assert "stale" not in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml", "--nodes", "live.json").out
     Path("nodes.yaml").write_text(nodes.replace("max_nodes: 2", "max_nodes: 3"))
-    assert "differs in the size limits of t4" in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml").out
+    assert (
+        "differs from its sources in `node_groups.t4.max_nodes`"
+        in cli("lint", "bundle.yaml", "--nodes", "nodes.yaml").out
+    )
+
+
+GPUS = """\
+max_gpus_per_user: 4
+max_gpus_per_group: {students: 8, staff: 2}
+gpu_profile: {sizes: [1]}
+node_groups:
+  t4: {sharing: {time_slicing: 2}, profile: {allowed_groups: [students], display_name: Ours}}
+"""
+EKSCTL = as_text(eksctl(managedNodeGroups=[{"name": "t4", "instanceType": "g4dn.xlarge"}, {"name": "cpu"}]))
+VALUES = "singleuser:\n  memory: {guarantee: 2G}\n"
+# A change to the node file, the path that it touches, and the new value there.
+CHANGES = [
+    ("per_user: 4", "per_user: 1", "max_gpus_per_user", 1),
+    (", staff: 2", "", "max_gpus_per_group", {"students": 8}),
+    ("sizes: [1]", "description: New", "gpu_profile.description", "New"),
+    ("time_slicing: 2", "mps: 4", "node_groups.t4.sharing", {"mps": 4}),
+    ("[students]", "[staff]", "node_groups.t4.profile.allowed_groups", ["staff"]),
+    ("{allowed_groups: [students], display_name: Ours}", "false", "node_groups.t4.profile", False),
+    ("max_gpus_per_user", "cpu_profile: true\nmax_gpus_per_user", "cpu_profile", True),
+]
+
+
+@pytest.fixture
+def small_archive(monkeypatch):
+    """Compressing the package is most of a run, and these tests make many."""
+    monkeypatch.setattr("gpu_profiles.deploy.bundle.hub_archive", lambda: b"code")
+
+
+def stale(cli, *arguments):
+    findings = cli("lint", *arguments, "--format", "json").json()["findings"]
+    return " ".join(each["message"] for each in findings if each["rule"] == "stale-bundle")
+
+
+@pytest.mark.parametrize(("old", "new", "path", "value"), CHANGES, ids=[change[2] for change in CHANGES])
+@pytest.mark.parametrize("platform", ["nebari", "z2jh"])
+def test_a_change_to_the_node_file_is_reported_and_rewritten(cli, small_archive, platform, old, new, path, value):
+    arguments = [write(NEBARI if platform == "nebari" else VALUES), "--nodes", write(GPUS, "gpus.yaml")]
+    arguments += [] if platform == "nebari" else ["--nodes", write(EKSCTL, "cluster.yaml")]
+    assert cli("bundle", *arguments, "--write").status == 0
+    assert stale(cli, *arguments) == ""
+    write(GPUS.replace(old, new), "gpus.yaml")
+    assert f"`{path}`" in stale(cli, *arguments)
+    assert [cli("bundle", *arguments, mode).status for mode in ("--check", "--write", "--check")] == [1, 0, 0]
+    values = load(Path("config.yaml").read_text())
+    values = values["jupyterhub"]["overrides"] if platform == "nebari" else values
+    assert dig(values["hub"]["config"]["GPUSpawner"], *path.split(".")) == value
+    assert stale(cli, *arguments) == ""
+
+
+def test_what_went_from_the_node_file_stays_in_the_copy_and_is_named(cli, small_archive):
+    arguments = write(NEBARI), "--nodes", write(GPUS, "gpus.yaml"), "--write"
+    assert "kept" not in cli("bundle", *arguments).err + cli("bundle", *arguments).err
+    write("node_groups: {t4: {profile: {display_name: Ours}}}", "gpus.yaml")
+    told = cli("bundle", *arguments).err
+    assert all(key in told for key in ("kept", "`max_gpus_per_user`", "`node_groups.t4.profile.allowed_groups`"))
+    assert "allowed_groups: [students]" in Path("config.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "path"),
+    [*(change[:3] for change in CHANGES), ("max_gpus_per_user: 4", "", "max_gpus_per_user")],
+)
+def test_a_bundle_in_its_own_file_follows_the_options(cli, small_archive, old, new, path):
+    nodes = "--nodes", write(EKSCTL, "cluster.yaml"), "--nodes", write(GPUS, "gpus.yaml")
+    write(cli("bundle", write(VALUES), *nodes).out, "bundle.yaml")
+    assert stale(cli, "-f", "config.yaml", "-f", "bundle.yaml", *nodes) == ""
+    write(GPUS.replace(old, new), "gpus.yaml")
+    assert f"`{path}`" in stale(cli, "-f", "config.yaml", "-f", "bundle.yaml", *nodes)
+
+
+def test_a_bundle_does_not_hide_the_hub_s_own_options_or_miss_its_profiles(cli, small_archive):
+    profile = {
+        "display_name": "A",
+        "allowed_groups": ["a"],
+        "kubespawner_override": {"extra_resource_limits": {GPU: 1}},
+    }
+    values = {"singleuser": {"profileList": [profile]}, "hub": {"config": {"GPUSpawner": {"cpu_profile": True}}}}
+    nodes = "--nodes", write(EKSCTL, "cluster.yaml")
+    write(bundle := cli("bundle", write(as_text(values)), *nodes).out, "bundle.yaml")
+    options = load(bundle)["hub"]["config"]["GPUSpawner"]
+    assert ("cpu_profile" in options, options["node_groups"]["t4"]["profile"]) == (False, {"allowed_groups": ["a"]})
+    assert stale(cli, "-f", "config.yaml", "-f", "bundle.yaml", *nodes) == ""
+    assert "t4" not in stale(cli, "bundle.yaml", *nodes)
+
+
+def test_an_option_file_wins_over_groups_that_are_written_into_the_values(cli, small_archive):
+    values = {"hub": {"config": {"GPUSpawner": {"node_groups": GROUPS, "max_gpus_per_user": 4}}}}
+    cli("bundle", write(as_text(values)), "--nodes", write("max_gpus_per_user: 1", "gpus.yaml"), "--write")
+    options = load(Path("config.yaml").read_text())["hub"]["config"]["GPUSpawner"]
+    assert options == {"node_groups": GROUPS, "max_gpus_per_user": 1}

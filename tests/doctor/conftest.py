@@ -1,14 +1,12 @@
-import ast
 import os
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
-import gpu_profiles
+from gpu_profiles.deploy.archives import doctor_program
 from gpu_profiles.doctor.server import Server
 from tests.support.parts import missing
 
@@ -39,24 +37,11 @@ def libcuda(tmp_path_factory):
     return str(folder)
 
 
-def _stripped(source):
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
-            node.body = node.body[1:] or [ast.Pass()]
-    return ast.unparse(tree)
-
-
 @pytest.fixture(scope="session")
 def zipapp(tmp_path_factory):
-    """The doctor as a server gets it: one zip file, without docstrings or comments."""
-    package, path = Path(gpu_profiles.__file__).parent, tmp_path_factory.mktemp("zipapp") / "gpu-profiles"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in [package / "__init__.py", *package.glob("doctor/*.py")]:
-            archive.writestr(str(file.relative_to(package.parent)), _stripped(file.read_text()))
-        archive.writestr(
-            "__main__.py", "import sys\nfrom gpu_profiles.doctor.command import run\nsys.exit(run(sys.argv[1:]))"
-        )
+    """The doctor as a server gets it."""
+    path = tmp_path_factory.mktemp("zipapp") / "gpu-profiles"
+    path.write_bytes(doctor_program())
     return path
 
 

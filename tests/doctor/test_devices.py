@@ -5,18 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_profiles.doctor.devices import (
-    KINDS,
     Devices,
     check_access,
     check_devices,
     check_visibility,
     find_devices,
+    find_vendor,
     usable,
-    vendor_of,
 )
 from gpu_profiles.doctor.processes import Outcome
 from gpu_profiles.doctor.server import Server
-from gpu_profiles.hardware.vendors import VENDORS
 from tests.doctor.helpers import OPERATOR, USER, expect, promise
 
 NONE, ONE, TWO = (Devices("nvidia", count, ["Tesla T4"] * count) for count in range(3))
@@ -64,10 +62,6 @@ def test_gke_ignores_the_images_request_for_all_gpus(server):
     expect(check_devices(gke, ONE), "pass", "1 NVIDIA GPU")
 
 
-def test_every_vendor_of_the_spawner_is_known():
-    assert set(KINDS) == set(VENDORS)
-
-
 @pytest.mark.parametrize(
     ("files", "environ", "expected"),
     [
@@ -89,7 +83,7 @@ def test_every_vendor_of_the_spawner_is_known():
 )
 def test_devices_are_found_by_their_files(server, files, environ, expected):
     here = server(files, **environ)
-    assert find_devices(here, vendor_of(here), Outcome({}), None) == expected
+    assert find_devices(here, find_vendor(here), Outcome({}), None) == expected
 
 
 def test_nvidia_smi_outranks_device_files_and_the_driver_outranks_both(server):

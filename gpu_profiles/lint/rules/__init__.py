@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpu_profiles.lint.rule import Rule
 from gpu_profiles.lint.rules import (
     admission,
+    bundle,
     container,
     drivers,
     files,
@@ -34,6 +35,7 @@ TOPICS = {
     "Making use of the GPUs": usage,
     "The spawn form": form,
     "Starting up": startup,
+    "The bundle": bundle,
     "Files": files,
 }
 

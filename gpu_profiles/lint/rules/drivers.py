@@ -9,7 +9,7 @@ from gpu_profiles.readers.remarks import ERROR, WARNING, Remark, setting
 from gpu_profiles.readers.survey import Survey
 
 
-def defects(survey: Survey, name: str) -> Iterator[Remark]:
+def _defects(survey: Survey, name: str) -> Iterator[Remark]:
     for group in survey.hub.cluster.groups:
         for defect in group.defects:
             if defect.rule != name:
@@ -52,7 +52,7 @@ def gpu_flag_missing(survey: Survey) -> Iterator[Remark]:
     profile's GPU limit makes the server start, but with no GPU, on a machine that is billed for one.
     It is a warning while no profile uses the group.
     """
-    return defects(survey, "gpu-flag-missing")
+    return _defects(survey, "gpu-flag-missing")
 
 
 @rule(
@@ -71,7 +71,7 @@ def device_plugin_blocked(survey: Survey) -> Iterator[Remark]:
     Nebari's plugin tolerates `nvidia.com/gpu` and, only from 2025.10.1, Nebari's own default taint. So
     on 2025.4.1 to 2025.6.1 a GPU group needs `taints` of its own.
     """
-    return defects(survey, "device-plugin-blocked")
+    return _defects(survey, "device-plugin-blocked")
 
 
 @rule(
@@ -90,7 +90,7 @@ def wrong_machine_image(survey: Survey) -> Iterator[Remark]:
     picks the image without the driver. It is a warning where something else, such as the GPU Operator,
     may install the driver.
     """
-    return defects(survey, "wrong-machine-image")
+    return _defects(survey, "wrong-machine-image")
 
 
 @rule(
@@ -113,7 +113,7 @@ def no_device_plugin(survey: Survey) -> Iterator[Remark]:
     Nebari installs none on Azure, and none for AMD, Neuron or Gaudi devices. Once you have installed
     one, say so by declaring the group's `allocatable` in a node file.
     """
-    return defects(survey, "no-device-plugin")
+    return _defects(survey, "no-device-plugin")
 
 
 @rule(
@@ -137,4 +137,4 @@ def gpu_not_offered(survey: Survey) -> Iterator[Remark]:
     The driver is missing, or the device plugin does not run there. It is a warning while no profile uses
     the group.
     """
-    return defects(survey, "gpu-not-offered")
+    return _defects(survey, "gpu-not-offered")

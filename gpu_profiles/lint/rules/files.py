@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.placement import UNKNOWN
 from gpu_profiles.lint.rule import Example, Rule, in_nebari_groups, in_override, rule, whole_file
-from gpu_profiles.located import locate
 from gpu_profiles.phrases import listed
 from gpu_profiles.readers import remarks
-from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, NODES
+from gpu_profiles.readers.hub import NODES
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
 from gpu_profiles.readers.survey import Survey
 
@@ -30,7 +28,7 @@ def not_checked(survey: Survey) -> Iterator[Remark]:
     """
     yield from survey.remarks
     hub = survey.hub
-    if not hub.cluster.groups or any(remark.rule == "invalid-node-group" for remark in hub.remarks):
+    if not hub.cluster.groups or hub.left_out:
         return
     for server in survey.servers:
         if server.placement.level != UNKNOWN:
@@ -71,11 +69,7 @@ def no_node_groups(survey: Survey) -> Iterator[Remark]:
     needs no node group still runs. Supply the groups with `--nodes FILE`.
     """
     hub = survey.hub
-    if (
-        not (hub.cluster.groups or hub.facts.fargate)
-        and hub.platform != NODES
-        and all(each.rule != "invalid-node-group" for each in hub.remarks)
-    ):
+    if not (hub.cluster.groups or hub.facts.fargate or hub.left_out) and hub.platform != NODES:
         message = "no node groups are known, so where the profiles land was not checked"
         yield Remark("no-node-groups", message, None, "describe the nodes in a file, and pass it with `--nodes FILE`")
 
@@ -141,76 +135,3 @@ unknown_rule = Rule(
           startTimeout: 300  # gpu-profiles: ignore[short-start-timeout]  # right
     """),
 )
-
-
-def _facts(group: NodeGroup, is_live: bool) -> dict[str, object]:
-    return {
-        "instance type": [node.name for node in group.node_types],
-        "attached GPUs": [
-            (each.get("name"), int(each.get("count", 1))) for each in group.declaration.get("guest_accelerators") or ()
-        ],
-        # Live nodes show further labels, which no copy of a declaration has.
-        "labels": (group.labels, {} if is_live else group.declaration.get("implied_labels") or {}),
-        "taints": set(group.taints),
-        "size limits": (group.min_nodes, group.max_nodes),
-        "spot setting": group.spot,
-    }
-
-
-@rule(
-    WARNING,
-    whole_file("""
-        amazon_web_services:
-          node_groups:
-            gpu: {instance: g5.xlarge, gpu: true, taints: []}
-        jupyterhub:
-          overrides:
-            hub:
-              config:
-                GPUSpawner:
-                  node_groups:
-                    gpu:
-                      instance: g4dn.xlarge  # wrong
-                      instance: g5.xlarge  # right
-                      max_nodes: 1
-                      labels: {dedicated: gpu}
-                      implied_labels: {eks.amazonaws.com/nodegroup: gpu, eks.amazonaws.com/capacityType: ON_DEMAND}
-    """),
-)
-def stale_node_groups(survey: Survey) -> Iterator[Remark]:
-    """The copy of the node groups that `bundle` gave GPUSpawner no longer matches their source.
-
-    The hub would size, offer and refuse servers by the old groups.
-    """
-    hub = survey.hub
-    place = locate(hub.values, "hub", "config", "GPUSpawner", "node_groups")
-    is_own_file = bool(place and place.source.text.startswith(BUNDLE_MARK))
-    if (
-        not (hub.platform == NEBARI or is_own_file)
-        or not hub.settings
-        or not hub.settings.cluster.groups
-        or hub.settings.cluster is hub.cluster
-    ):
-        return
-    copies, real = hub.settings.cluster.named, hub.cluster.named
-    help = "run `gpu-profiles bundle` again" if is_own_file else "run `gpu-profiles bundle FILE --write`"
-    for name in sorted({*copies, *real}):
-        if name not in copies:
-            problem = f"lacks {name}" if real[name].offers_accelerators else ""
-        elif name not in real:
-            problem = f"has {name}, which the cluster does not" if hub.cluster.complete else ""
-        else:
-            source, copy = (_facts(groups[name], bool(hub.facts.live_nodes)) for groups in (real, copies))
-            differing = [fact for fact in source if source[fact] != copy[fact]]
-            problem = f"differs in the {listed(differing)} of {name}" if differing else ""
-        if problem:
-            message = f"GPUSpawner's copy of the node groups {problem}"
-            related = [(real[name].place, "the group itself")] if name in real else []
-            yield Remark(
-                "stale-node-groups",
-                message,
-                copies[name].place if name in copies else place,
-                help,
-                related=related,
-                cause="copy",
-            )

@@ -28,7 +28,7 @@ _COUNT = (
 )
 
 
-def _servers(survey: Survey) -> list[Profile]:
+def _on_the_form(survey: Survey) -> list[Profile]:
     return [profile for profile in survey.hub.profiles if profile.kind == "profile" and profile.data]
 
 
@@ -59,7 +59,7 @@ def duplicate_slug(survey: Survey) -> Iterator[Remark]:
     where the two are for different users, and for two choices, whose `slug` only some forms read.
     """
     seen: dict[str, Profile] = {}
-    for profile in _servers(survey):
+    for profile in _on_the_form(survey):
         given = profile.data.get("slug", profile.data.get("display_name"))
         if given is None or isinstance(given, Opaque):
             continue
@@ -127,11 +127,11 @@ def several_defaults(survey: Survey) -> Iterator[Remark]:
     A spawn through the API gets the first, while the form preselects the last. Nebari refuses several
     default choices, so there that is an error.
     """
-    defaults = [profile for profile in _servers(survey) if profile.data.get("default")]
+    defaults = [profile for profile in _on_the_form(survey) if profile.data.get("default")]
     clashing = defaults[:1] + [each for each in defaults[1:] if _shown_together(defaults[0], each)]
     if len(clashing) > 1:
         yield _extra_default("profiles", [each.data for each in clashing])
-    for option in (option for profile in _servers(survey) for option in profile.options):
+    for option in (option for profile in _on_the_form(survey) for option in profile.options):
         marked = [
             choice.data
             for choice in option.choices
@@ -189,7 +189,7 @@ def gpu_by_default(survey: Survey) -> Iterator[Remark]:
     With no `default`, the first profile or choice is used, and Helm sorts choices by key. Marking the
     GPU with `default: true` says that it is meant.
     """
-    profiles = _servers(survey)
+    profiles = _on_the_form(survey)
     by_profile: dict[int, list[Outcome]] = {}
     for outcome in survey.outcomes:
         by_profile.setdefault(id(outcome.profile), []).append(outcome)

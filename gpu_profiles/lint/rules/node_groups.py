@@ -10,14 +10,15 @@ from gpu_profiles.hardware.catalog import PROVIDERS, find_instance, nearest_name
 from gpu_profiles.lint.rule import Rule, in_nebari_groups, rule, whole_file
 from gpu_profiles.located import locate, place_of
 from gpu_profiles.phrases import counted, did_you_mean, listed
+from gpu_profiles.profiles.sizes import sized_part
 from gpu_profiles.readers.hub import NEBARI
-from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
+from gpu_profiles.readers.remarks import ERROR, INVALID_GROUP, NOTE, WARNING, Remark
 from gpu_profiles.readers.survey import Survey
 
 _MOST_SUGGESTIONS = 20  # each searches the whole catalog
 
 invalid_node_group = Rule(
-    "invalid-node-group",
+    INVALID_GROUP,
     ERROR,
     """A node group, or an option of GPUSpawner, is malformed or describes a machine that cannot exist.
 
@@ -173,7 +174,10 @@ def generated_profile_falls_short(survey: Survey) -> Iterator[Remark]:
         from gpu_profiles.profiles.generate import cautions
 
         for group, caution, help in cautions(survey.hub.settings):
-            if "catalog lacks" not in caution:
+            # unknown-instance-type reports a type that nothing describes.
+            if not any(
+                node.name and not (node.instance or node.devices_known) for node in sized_part(group).node_types
+            ):
                 yield Remark("generated-profile-falls-short", caution, group.place, help, cause=caution)
 
 

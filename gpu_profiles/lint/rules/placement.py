@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from gpu_profiles.cluster.demand import REQUIRED_TERMS, Requirement
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
@@ -10,15 +10,14 @@ from gpu_profiles.cluster.names import resource_meant
 from gpu_profiles.cluster.placement import CERTAIN
 from gpu_profiles.cluster.selection import meets, selected_groups
 from gpu_profiles.cluster.taints import Taint
+from gpu_profiles.lint.obstacles import blocking, severity_of
 from gpu_profiles.lint.rule import Example, in_override, rule, whole_file
-from gpu_profiles.lint.rules.resources import blocking, severity_of
 from gpu_profiles.lint.rules.usage import forgot_limit
 from gpu_profiles.located import Place, locate, place_of, plain
 from gpu_profiles.phrases import listed, nearest
-from gpu_profiles.profiles.manifest import items_of
+from gpu_profiles.profiles.manifest import OVERRIDE, items_of
 from gpu_profiles.profiles.prediction import GROUP_TRAIT
 from gpu_profiles.readers.hub import NEBARI
-from gpu_profiles.readers.overrides import OVERRIDE
 from gpu_profiles.readers.remarks import ERROR, Edit, Remark
 from gpu_profiles.readers.survey import Server, Survey
 
@@ -138,6 +137,8 @@ def selector_matches_no_group(survey: Survey) -> Iterator[Remark]:
             by_selector = selected_groups(server.demand._replace(terms=[]), cluster)
             found = [_affinity(server, cluster) if by_selector else _conflict(survey, server)]
         for remark in found:
+            if GROUP_TRAIT in server.traits:
+                remark = remark._replace(help="the profile is generated, so make GPUSpawner's group match its nodes")
             yield remark._replace(note=remark.note or _WAITS, severity=severity_of(server), profile=server.profile.name)
 
 
@@ -203,13 +204,14 @@ def taint_not_tolerated(survey: Survey) -> Iterator[Remark]:
         related = [(group.where_taint(taint), f"has the taint `{taint}`")]
         entry = "{" + ", ".join(f"{key}: {value}" for key, value in taint.toleration().items()) + "}"
         key = "worker_extra_pod_config.tolerations" if server.profile.is_dask else "tolerations"
-        help, note, cause = f"add `{entry}` to the profile's `{key}`", _WAITS, (group.name, taint)
+        help, note = f"add `{entry}` to the profile's `{key}`", _WAITS
+        cause: Hashable = group.name, taint
         earlier = [layer.meant.get("tolerations") for layer in server.layers]
         own = place_of(server.spec, "tolerations")
         if own and any(
             taint.tolerated_by(item for item in items_of(each) if isinstance(item, dict)) for each in earlier
         ):
-            place, cause = own, (own, taint)  # type: ignore[assignment]
+            place, cause = own, (own, taint)
             note = "this list replaces the inherited tolerations, which covered that taint"
         elif survey.hub.platform == NEBARI and not taint.marks_accelerator:
             note = (

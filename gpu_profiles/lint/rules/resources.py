@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from gpu_profiles.cluster.demand import container_requests
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
 from gpu_profiles.cluster.names import resource_meant
-from gpu_profiles.cluster.placement import DOUBTFUL, LIKELY, UNKNOWN, Obstacle
+from gpu_profiles.cluster.placement import DOUBTFUL, LIKELY, Obstacle
 from gpu_profiles.cluster.quantities import (
     GIB,
+    MIB,
     cpus,
     describe,
     figure,
@@ -22,6 +23,7 @@ from gpu_profiles.hardware import allocatable, efa
 from gpu_profiles.hardware.catalog import PROVIDERS, list_instances
 from gpu_profiles.hardware.instance import Instance
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
+from gpu_profiles.lint.obstacles import blocking, severity_of
 from gpu_profiles.lint.rule import in_override, rule
 from gpu_profiles.located import dig
 from gpu_profiles.phrases import counted, listed
@@ -29,29 +31,11 @@ from gpu_profiles.profiles.additions import memory_limit
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
 from gpu_profiles.readers.survey import Server, Survey
 
-PENDING = "a server runs on one node, so it stays Pending however many nodes start"
+_PENDING = "a server runs on one node, so it stays Pending however many nodes start"
 _RETIRED = {"aws.amazon.com/neurondevice": "aws.amazon.com/neuron"}
 
 
-def blocking(survey: Survey, kind: str) -> Iterator[tuple[Server, NodeGroup, Obstacle]]:
-    """The obstacles of one kind, on the group that comes closest to taking each server."""
-    for server in survey.servers:
-        placement = server.placement
-        # A selector or toleration that is itself invalid has been reported, and would mislead here.
-        invalid = any(each.path[0] in ("nodeSelector", "tolerations", "affinity") for each in server.rejections)
-        if placement.fits and placement.level not in (0, UNKNOWN) and not invalid:
-            for obstacle in placement.fits[0].obstacles:
-                if obstacle.kind == kind and (obstacle.level >= LIKELY or obstacle.level == placement.level):
-                    yield server, placement.fits[0].group, obstacle
-
-
-def severity_of(server: Server, obstacle: Obstacle | None = None) -> str:
-    # A hub that declares no Dask profile may well not use Dask.
-    unused = server.profile.is_dask and not server.profile.is_written
-    return WARNING if unused or (obstacle and obstacle.level == DOUBTFUL) else ERROR
-
-
-def hardware_text(node: NodeType) -> str:
+def _hardware_text(node: NodeType) -> str:
     if accelerator := node.accelerator:
         vendor = VENDORS[accelerator.vendor]
         return (
@@ -69,9 +53,8 @@ def _larger(node: NodeType, resource: str, wanted: int) -> Instance | None:
     def holds(other: Instance) -> bool:
         if vendor_of(resource):
             return bool(other.accelerator and other.accelerator.devices >= wanted)
-        return (
-            allocatable.millicores(other).low if resource == "cpu" else allocatable.memory_mib(other).low * 2**20
-        ) * 0.95 >= wanted
+        offered = allocatable.millicores(other).low if resource == "cpu" else allocatable.memory_mib(other).low * MIB
+        return offered * 0.95 >= wanted  # DaemonSets take the rest
 
     model = current.accelerator.model if current.accelerator else None
     family = current.name.rstrip("0123456789") if current.provider == "gcp" else current.name.partition(".")[0] + "."
@@ -83,6 +66,15 @@ def _larger(node: NodeType, resource: str, wanted: int) -> Instance | None:
     return min(filter(holds, alike), key=lambda each: (each.vcpus, each.memory_mib), default=None)
 
 
+def _way_to_more(group: NodeGroup, node: NodeType, resource: str, wanted: int) -> str:
+    larger = None if group.sharing else _larger(node, resource, wanted)
+    if larger and (has := larger.accelerator) and resource == VENDORS[has.vendor].resource:
+        return f"use a node group of {larger.name} ({has.devices} {has.model} {VENDORS[has.vendor].noun}s)"
+    if group.declaration.get("guest_accelerators") and not group.sharing:
+        return "raise `count` under the group's `guest_accelerators`"
+    return "use a node group with more"
+
+
 def _device_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle, help: str) -> Remark:
     place = server.where_request(obstacle.resource)
     return Remark(
@@ -91,8 +83,8 @@ def _device_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstac
         place,
         help,
         label=f"needs {describe(obstacle.resource, server.demand.requests[obstacle.resource])} on one node",
-        related=[(group.where_hardware(obstacle.resource), hardware_text(obstacle.node))],
-        note=PENDING,
+        related=[(group.where_hardware(obstacle.resource), _hardware_text(obstacle.node))],
+        note=_PENDING,
         severity=severity_of(server, obstacle),
         profile=server.profile.name,
     )
@@ -117,16 +109,8 @@ def gpu_count_exceeds_node(survey: Survey) -> Iterator[Remark]:
     for server, group, obstacle in blocking(survey, "resource"):
         resource, node = obstacle.resource, obstacle.node
         if resource in node.devices:
-            help = f"set `{resource}: {node.devices[resource]}`, or use a node group with more"
-            larger = None if group.sharing else _larger(node, resource, server.demand.requests[resource])
-            if larger and (has := larger.accelerator) and resource == VENDORS[has.vendor].resource:
-                help = help.replace(
-                    "with more", f"of {larger.name} ({has.devices} {has.model} {VENDORS[has.vendor].noun}s)"
-                )
-            elif group.declaration.get("guest_accelerators") and not group.sharing:
-                help = help.replace(
-                    "use a node group with more", "raise `count` under the group's `guest_accelerators`"
-                )
+            more = _way_to_more(group, node, resource, server.demand.requests[resource])
+            help = f"set `{resource}: {node.devices[resource]}`, or {more}"
             yield _device_remark("gpu-count-exceeds-node", server, group, obstacle, help)
 
 
@@ -178,14 +162,9 @@ def efa_exceeds_node(survey: Survey) -> Iterator[Remark]:
     """
     for server, group, obstacle in blocking(survey, "resource"):
         if obstacle.resource == efa.RESOURCE:
-            node = obstacle.node
-            most = (
-                node.offers[efa.RESOURCE].high
-                if efa.RESOURCE in node.offers
-                else node.instance.efa_interfaces
-                if node.instance
-                else 0
-            )
+            offer, instance = obstacle.node.offers.get(efa.RESOURCE), obstacle.node.instance
+            most = instance.efa_interfaces if instance else 0
+            most = offer.high if offer else most
             help = f"set `{efa.RESOURCE}: {most}`" if most else "remove the request, or use an instance type with EFA"
             remark = _device_remark("efa-exceeds-node", server, group, obstacle, help)
             yield remark._replace(
@@ -223,10 +202,10 @@ def _size_remark(name: str, server: Server, group: NodeGroup, obstacle: Obstacle
     ):
         notes.append(f"the accelerator's own {node.accelerator.memory_gb} GB do not count")
     notes.append(
-        PENDING if obstacle.level >= LIKELY else "if it does not fit, a node starts and the server still stays Pending"
+        _PENDING if obstacle.level >= LIKELY else "if it does not fit, a node starts and the server still stays Pending"
     )
     nominal = node.instance and (
-        f"has {counted(node.instance.vcpus, 'vCPU')} and {size_text(node.instance.memory_mib * 2**20)}, "
+        f"has {counted(node.instance.vcpus, 'vCPU')} and {size_text(node.instance.memory_mib * MIB)}, "
         f"of which the system keeps some"
     )
     return Remark(
@@ -302,10 +281,10 @@ def limit_exceeds_node(survey: Survey) -> Iterator[Remark]:
                 smallest
                 and smallest.instance
                 and not fit.group.picks_machine
-                and limit > 1.1 * smallest.instance.memory_mib * 2**20
+                and limit > 1.1 * smallest.instance.memory_mib * MIB
             ):
                 place = server.where("containers", 0, "resources", "limits", "memory")
-                has = f"its {smallest.name} nodes have {size_text(smallest.instance.memory_mib * 2**20)}"
+                has = f"its {smallest.name} nodes have {size_text(smallest.instance.memory_mib * MIB)}"
                 help = (
                     f"a limit of `{hub_memory(rounded_down('memory', smallest.offers['memory'].likely))}` "
                     f"is what users can count on"

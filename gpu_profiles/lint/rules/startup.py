@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from gpu_profiles.lint.rule import Example, rule
 from gpu_profiles.located import dig, locate, place_of, sequence
 from gpu_profiles.phrases import listed
+from gpu_profiles.profiles.settings import GPU_START_TIMEOUT
 from gpu_profiles.readers.hub import NEBARI, Z2JH
 from gpu_profiles.readers.remarks import NOTE, WARNING, Remark
 from gpu_profiles.readers.survey import Survey
@@ -50,7 +51,7 @@ def short_start_timeout(survey: Survey) -> Iterator[Remark]:
                 f"a spawn times out after {seconds} s, "
                 f"but a first node of {listed((g.name for g in groups), 'or')} can take {ENOUGH_SECONDS} s or more",
                 written or server.profile.name_place,
-                f"set `{key}: 1200`",
+                f"set `{key}: {GPU_START_TIMEOUT}`",
                 related=[(own, "is read too late to count")] if own is not written else [],
                 note="the first user of the day gets a timeout, just before the node is ready",
                 severity=NOTE if hub.is_wrapped and not written else "",

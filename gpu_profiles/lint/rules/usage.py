@@ -213,6 +213,15 @@ def gpu_count_below_node(survey: Survey) -> Iterator[Remark]:
                     )
 
 
+def _second_slice(mode: str, provider: str) -> tuple[str, str]:
+    """How bad it is to ask for more than one slice, and why."""
+    if mode == "mig":
+        return WARNING, "a process can use only one"
+    if mode == "mps" or provider == "gcp":
+        return ERROR, "the node refuses more than one"
+    return WARNING, "a second one gives no more GPU time"
+
+
 @rule(
     WARNING,
     whole_file("""
@@ -236,24 +245,13 @@ def unusable_device_count(survey: Survey) -> Iterator[Remark]:
             groups, vendor = [fit.group for fit in server.placement.landings], vendor_of(resource)
             if wanted < 2 or not groups or not vendor:
                 continue
-            group, sharing, severity = groups[0], groups[0].sharing, ""
+            group, sharing = groups[0], groups[0].sharing
             if sharing and all(each.sharing for each in groups):
-                fails = sharing.mode == "mps" or (sharing.mode != "mig" and group.provider == "gcp")
-                problem = (
-                    "the node refuses more than one"
-                    if fails
-                    else "a process can use only one"
-                    if sharing.mode == "mig"
-                    else "a second one gives no more GPU time"
-                )
-                message = f"asks for {wanted} slices of a shared GPU, but {problem}"
-                help = "ask for 1"
-                severity = ERROR if fails else ""
+                severity, problem = _second_slice(sharing.mode, group.provider)
+                message, help = f"asks for {wanted} slices of a shared GPU, but {problem}", "ask for 1"
             elif vendor.one_or_all and resource == vendor.resource and wanted < group.devices.get(resource, 0):
-                message = (
-                    f"asks for {wanted} of a node's {describe(resource, group.devices[resource])}, "
-                    f"which needs the Neuron scheduler extension"
-                )
+                devices = describe(resource, group.devices[resource])
+                message = f"asks for {wanted} of a node's {devices}, which needs the Neuron scheduler extension"
                 help, severity = "install the extension, or ask for 1 or all", NOTE
             else:
                 continue

@@ -10,9 +10,8 @@ from gpu_profiles.cluster.quantities import amount, kubernetes_memory, size_text
 from gpu_profiles.lint.rule import Example, in_override, rule
 from gpu_profiles.located import Path, Place, dig, find_opaque, locate, mapping, place_of, sequence
 from gpu_profiles.profiles.additions import SHM_PATH, memory_limit, needs_shm, shm_size, shm_volume
-from gpu_profiles.profiles.manifest import items_of, mount_index, notebook_of
+from gpu_profiles.profiles.manifest import OVERRIDE, items_of, mount_index, notebook_of
 from gpu_profiles.readers.hub import NEBARI, PACK, Hub
-from gpu_profiles.readers.overrides import OVERRIDE
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Edit, Remark
 from gpu_profiles.readers.survey import Server, Survey
 
@@ -116,7 +115,7 @@ def _adding_shm(hub: Hub, server: Server) -> list[Edit]:
             Edit("append", profile.place, (OVERRIDE, "extra_container_config", "volumeMounts"), mount),
         ]
     # One for the whole hub would cover the /dev/shm that MPS mounts, or clash with a profile's own.
-    has_mps = any(group.sharing and group.sharing.mode == "mps" for group in hub.cluster.groups)
+    has_mps = any(group.uses_mps for group in hub.cluster.groups)
     if hub.platform == PACK or hub.is_wrapped or has_mps or volumes or mounts:
         return []
     return [
@@ -249,7 +248,7 @@ def shm_under_mps(survey: Survey) -> Iterator[Remark]:
     """A pod on an MPS node mounts its own /dev/shm, where the device plugin mounts the one that MPS uses."""
     for server in survey.servers:
         index = mount_index(server.notebook, SHM_PATH) if server.devices else None
-        group = next((each for each in server.groups if each.sharing and each.sharing.mode == "mps"), None)
+        group = next((each for each in server.groups if each.uses_mps), None)
         if index is not None and group:
             message = f"{server.profile} mounts {SHM_PATH}, which may hide the one that MPS needs on {group.name}"
             place = server.where("containers", 0, "volumeMounts", index)

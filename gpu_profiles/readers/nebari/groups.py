@@ -8,7 +8,7 @@ from typing import Any
 
 from gpu_profiles.cluster.fields import truth
 from gpu_profiles.cluster.groups import Defect, NodeGroup
-from gpu_profiles.cluster.labels import EKS_GROUP, GKE_POOL
+from gpu_profiles.cluster.labels import AKS_POOLS, EKS_CAPACITY_TYPE, EKS_GROUP, GKE_POOL, GKE_PREEMPTIBLE
 from gpu_profiles.cluster.taints import Taint
 from gpu_profiles.hardware.vendors import NVIDIA, VENDORS
 from gpu_profiles.located import Map, Opaque, dig, locate, mapping, place_of
@@ -81,15 +81,15 @@ def _declaration(name: str, group: Mapping[str, Any], provider: str, release: Re
     if provider == "aws":
         declared["implied_labels"] = {
             EKS_GROUP: name,
-            "eks.amazonaws.com/capacityType": "SPOT" if spot else "ON_DEMAND",
+            EKS_CAPACITY_TYPE: "SPOT" if spot else "ON_DEMAND",
         }
     elif provider == "gcp":
         implied = Map(mapping(group.get("labels")))
-        implied.update({"cloud.google.com/gke-preemptible": "true"} if spot else {})
+        implied.update({GKE_PREEMPTIBLE: "true"} if spot else {})
         if implied:
             declared.put("implied_labels", implied, place_of(group, "labels"))
     else:
-        declared["implied_labels"] = {"agentpool": name, "kubernetes.azure.com/agentpool": name}
+        declared["implied_labels"] = dict.fromkeys(AKS_POOLS, name)
     return declared
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from gpu_profiles.cluster.declaration import read_taint
 from gpu_profiles.cluster.fields import Field, Invalid, truth
 from gpu_profiles.located import Map, Opaque, Seq, dig, locate, mapping, place_of, sequence
+from gpu_profiles.profiles.manifest import OVERRIDE
 from gpu_profiles.readers import chart, traits
 from gpu_profiles.readers.documents import Document
 from gpu_profiles.readers.helm_hub import Platform, read_hub
@@ -29,7 +30,7 @@ from gpu_profiles.readers.nebari.releases import Release, release_of
 from gpu_profiles.readers.nebari.rendering import HOME, render
 from gpu_profiles.readers.nebari.schema import schema_remarks
 from gpu_profiles.readers.nodes import Nodes
-from gpu_profiles.readers.overrides import OVERRIDE, SpawnerKind
+from gpu_profiles.readers.overrides import SpawnerKind
 from gpu_profiles.readers.remarks import Remark
 
 DEFAULT_PROFILES = [

@@ -7,11 +7,11 @@ from typing import Any
 
 from gpu_profiles.located import Opaque, dig, mapping, place_of, sequence
 from gpu_profiles.phrases import kind_of, listed, nearest
+from gpu_profiles.profiles.manifest import OVERRIDE
 from gpu_profiles.readers import traits
 from gpu_profiles.readers.nebari import releases
 from gpu_profiles.readers.nebari.groups import SECTIONS, provider_of
 from gpu_profiles.readers.nebari.releases import Number, Release
-from gpu_profiles.readers.overrides import OVERRIDE
 from gpu_profiles.readers.remarks import WARNING, Remark
 
 _ALWAYS: Number = (0, 0, 0)

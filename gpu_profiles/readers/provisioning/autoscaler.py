@@ -11,22 +11,22 @@ from gpu_profiles.cluster.machines import instance_names
 from gpu_profiles.cluster.quantities import amount
 from gpu_profiles.cluster.taints import EFFECTS, Taint
 from gpu_profiles.hardware.catalog import find_instance
-from gpu_profiles.hardware.sharing import MIG_PREFIX
+from gpu_profiles.hardware.vendors import MIG_PREFIX, SHARED_GPU
 from gpu_profiles.located import Map, Place, dig, mapping, place_of
 from gpu_profiles.readers.nodes import Nodes, with_group
 from gpu_profiles.readers.provisioning.collector import mark_unknown
-from gpu_profiles.readers.provisioning.sharing import SHARED, STRATEGY_LABEL, sharing_behind
+from gpu_profiles.readers.provisioning.sharing import STRATEGY_LABEL, sharing_behind
 
 TAG = "k8s.io/cluster-autoscaler/node-template/"
 # For what no tag of the autoscaler can say. `nodes --format terraform` writes them.
 MIG_PROFILE_TAG, ZONES_TAG, NAME_TAG = "gpu-profiles/mig-profile", "gpu-profiles/zones", "gpu-profiles/name"
-TAGS_ONLY, MANAGED, KARPENTER = "tags", "managed", "karpenter"
+TAGS_ONLY, MANAGED, NO_TAGS = "tags only", "managed", "no tags"
 _MIG_CONFIG = "nvidia.com/mig.config"
 
 
 class Template(NamedTuple):
     group: str
-    kind: str  # of a MANAGED group the autoscaler also reads the labels and taints; KARPENTER has no tags
+    kind: str  # of a MANAGED group the autoscaler also reads the labels and taints; Karpenter has NO_TAGS
     tags: Mapping[str, Any]
     place: Place | None
     starts_empty: bool = False  # so the autoscaler never gets to see a real node
@@ -67,7 +67,7 @@ def _announced(template: Template, declared: Mapping[str, Any]) -> dict[str, Any
     if not profile and str(labels.get(_MIG_CONFIG)).endswith("gb"):
         profile = labels[_MIG_CONFIG].removeprefix("all-")
     # A count that is too high may be just a mistake, so it takes another sign of sharing.
-    signs = (STRATEGY_LABEL, "nvidia.com/device-plugin.config", SHARED, MIG_PREFIX)
+    signs = (STRATEGY_LABEL, "nvidia.com/device-plugin.config", SHARED_GPU, MIG_PREFIX)
     if not (profile or any(key.startswith(signs) for key in (*labels, *resources))):
         return None
     try:

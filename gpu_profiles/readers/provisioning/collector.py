@@ -10,7 +10,7 @@ from typing import Any
 from gpu_profiles.cluster.declaration import read_taint
 from gpu_profiles.cluster.fields import Field, Invalid
 from gpu_profiles.cluster.groups import Defect, NodeGroup
-from gpu_profiles.located import Map, Opaque, Place, Seq, mapping, place_of, sequence
+from gpu_profiles.located import Map, Opaque, Place, Seq, mapping, names_in, place_of, sequence
 from gpu_profiles.readers.facts import Facts
 from gpu_profiles.readers.nodes import Nodes
 from gpu_profiles.readers.remarks import Remark, not_checked
@@ -47,10 +47,6 @@ def taint_list(written: Any) -> Any:
 def _of_group(name: str, inspection: Inspection, group: NodeGroup) -> Iterator[Defect]:
     if group.name == name:
         yield from inspection(group)
-
-
-def _names(instance: Any) -> set[str]:
-    return set(map(str, instance if isinstance(instance, list) else [instance]))
 
 
 class Collector:
@@ -96,10 +92,10 @@ class Collector:
         self._inspections.append(partial(_of_group, name, inspection))
 
     def _looks_like_another(self, declared: Mapping[str, Any]) -> bool:
-        labels, types = mapping(declared.get("labels")), _names(declared.get("instance"))
+        labels, types = mapping(declared.get("labels")), set(names_in(declared.get("instance")))
         return any(
             other is not declared
-            and types & _names(other.get("instance"))
+            and not types.isdisjoint(names_in(other.get("instance")))
             and all(mapping(other.get("labels")).get(key) == value for key, value in labels.items())
             for other in self.groups.values()
         )

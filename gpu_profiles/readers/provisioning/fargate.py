@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gpu_profiles.located import Opaque, Place, dig, locate, mapping, sequence
-
-if TYPE_CHECKING:
-    from gpu_profiles.readers.hub import Hub
-    from gpu_profiles.readers.overrides import Layer
+from gpu_profiles.readers.hub import NEBARI, Hub
+from gpu_profiles.readers.overrides import Layer
 
 # What KubeSpawner and the chart put on every server's pod.
 _SERVER_LABELS = {
@@ -58,7 +56,7 @@ def namespace_of(hub: Hub) -> str | None:
     candidates = (
         hub.base.meant.get("namespace"),
         *(dig(document.value, *path) for path in (("spec", "targetNamespace"), ("metadata", "namespace"))),
-        dig(document.value, "namespace") or ("dev" if hub.platform == "nebari" else None),
+        dig(document.value, "namespace") or ("dev" if hub.platform == NEBARI else None),
     )
     found = next(filter(None, candidates), None)
     return found if isinstance(found, str) and not isinstance(found, Opaque) else None

@@ -16,7 +16,7 @@ from gpu_profiles.hardware.sharing import device_resources
 from gpu_profiles.hardware.vendors import NVIDIA
 from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
-from gpu_profiles.readers.provisioning.autoscaler import KARPENTER, TAG, TAGS_ONLY, Template
+from gpu_profiles.readers.provisioning.autoscaler import NO_TAGS, TAG, TAGS_ONLY, Template
 
 # What it works out from the instance type and the subnets.
 _GENERIC = (cloud.ARCH, "kubernetes.io/os", "kubernetes.io/hostname", cloud.INSTANCE_TYPE, "topology.")
@@ -38,14 +38,14 @@ def _imagined(template: Template, group: NodeGroup, node: NodeType) -> NodeType:
     # Labels that were seen on running nodes are not among those that the source declares.
     own = {key: value for key, value in node.labels.items() if key in group.labels or not key.startswith(_DISCOVERED)}
     unlisted = tuple(prefix for prefix in node.unlisted_labels if prefix not in _DISCOVERED)
-    present = ("nvidia.com/gpu.present",) if template.kind == KARPENTER else ()
+    present = ("nvidia.com/gpu.present",) if template.kind == NO_TAGS else ()
     return node._replace(labels={**template.labels, **own}, unlisted_labels=(*unlisted, *present))
 
 
 def _label_gap(template: Template, group: NodeGroup, key: str, value: str | None, blocks: bool) -> Gap:
     """`value` is what the nodes have, or what is wanted of them."""
     tagged, tag = template.labels.get(key), f"{TAG}label/{key}"
-    if template.kind == KARPENTER:
+    if template.kind == NO_TAGS:
         message = f"Karpenter does not know the label `{key}` before a node of {group.name} runs"
         return Gap(message, "select on the pool's own labels, or add this one to them", template.place, blocks)
     if tagged is None:
@@ -81,7 +81,7 @@ def _resource_gap(template: Template, group: NodeGroup, node: NodeType, name: st
         return
     accelerator, real = node.instance.accelerator, node.offers[name].high
     whole = device_resources(accelerator, None) if accelerator else {}
-    if template.kind == KARPENTER:
+    if template.kind == NO_TAGS:
         if name in node.devices and name not in whole:
             message = f"Karpenter knows only whole devices, so it starts no node of {group.name} for `{name}`"
             yield Gap(message, "keep a node running, or announce the resource with a NodeOverlay", template.place, True)
@@ -126,7 +126,7 @@ def gaps_for(
         return
     node = group.node_types[0]
     imagined = _imagined(template, group, node)
-    if template.kind == KARPENTER or admits(demand, imagined) is not True:
+    if template.kind == NO_TAGS or admits(demand, imagined) is not True:
         return
     # The pod cannot go there, but the autoscaler believes that it can.
     if fit is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from gpu_profiles.cluster.demand import Requirement
+from gpu_profiles.cluster.demand import OPERATORS, Requirement
 from gpu_profiles.cluster.fields import Field
 from gpu_profiles.cluster.karpenter import PREFIXES, instance_labels
 from gpu_profiles.cluster.labels import INSTANCE_TYPE_LABELS, automatic_labels
@@ -13,7 +13,7 @@ from gpu_profiles.hardware.catalog import find_instance, list_instances
 from gpu_profiles.hardware.instance import Instance
 from gpu_profiles.hardware.sharing import device_resources
 
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "Gte", "Lte")
+_OPERATORS = (*OPERATORS, "Gte", "Lte")
 _MEMORY_SHARE = 0.925  # of a type's nominal memory, which Karpenter takes for its capacity
 _NEVER_LAUNCHED = ("mac", "g2.")
 _NOT_IN_AUTO_MODE = ("g3", "p2.")

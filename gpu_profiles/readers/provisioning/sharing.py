@@ -6,15 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpu_profiles.cluster.fields import Field, Invalid
+from gpu_profiles.cluster.labels import GKE_PARTITION, GKE_SHARING
 from gpu_profiles.cluster.machines import read_sharing
 from gpu_profiles.hardware.instance import Accelerator
 from gpu_profiles.hardware.mig import shapes_of
-from gpu_profiles.hardware.sharing import MIG_PREFIX, check_sharing
-from gpu_profiles.hardware.vendors import NVIDIA
+from gpu_profiles.hardware.sharing import check_sharing, mig_profile_of
+from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU
 
 STRATEGY_LABEL = "nvidia.com/gpu.sharing-strategy"
-GKE_PARTITION = "cloud.google.com/gke-gpu-partition-size"
-SHARED = f"{NVIDIA.resource}.shared"
 
 
 def instances_per_gpu(accelerator: Accelerator, profile: str) -> int | None:
@@ -25,17 +24,17 @@ def instances_per_gpu(accelerator: Accelerator, profile: str) -> int | None:
 
 def _unchecked(gpus: int, labels: Mapping[str, Any], offered: Mapping[str, int], profile: str) -> dict[str, Any] | None:
     slices = {name: count for name, count in offered.items() if name.startswith(MIG_PREFIX) and count}
-    count = offered.get(SHARED) or offered.get(NVIDIA.resource, 0)
+    count = offered.get(SHARED_GPU) or offered.get(NVIDIA.resource, 0)
     if any(number % gpus for number in (count, *slices.values())) or (slices and count):
         return None  # the GPUs of a node are not all alike
     if slices:
-        return {"mig": {name.removeprefix(MIG_PREFIX).replace(".me", "+me"): n // gpus for name, n in slices.items()}}
+        return {"mig": {mig_profile_of(name): n // gpus for name, n in slices.items()}}
     if profile and count:
         return {"mig": {profile: count // gpus}, "strategy": "single"}
     if count <= gpus:
         return None
-    mps = "mps" in (labels.get(STRATEGY_LABEL), labels.get("cloud.google.com/gke-gpu-sharing-strategy"))
-    return {"mps" if mps else "time_slicing": count // gpus, **({"rename": True} if offered.get(SHARED) else {})}
+    mps = "mps" in (labels.get(STRATEGY_LABEL), labels.get(GKE_SHARING))
+    return {"mps" if mps else "time_slicing": count // gpus, **({"rename": True} if offered.get(SHARED_GPU) else {})}
 
 
 def sharing_behind(

@@ -11,12 +11,13 @@ from gpu_profiles.cluster.labels import EKS_GROUP
 from gpu_profiles.cluster.names import is_label_value
 from gpu_profiles.located import Map, Opaque, Place, Seq, dig, find_opaque, locate, mapping, place_of, sequence
 from gpu_profiles.readers.facts import AUTOSCALER, KARPENTER, OTHER_TOOL
+from gpu_profiles.readers.nodes import remark_on
 from gpu_profiles.readers.provisioning import images
 from gpu_profiles.readers.provisioning.autoscaler import MANAGED, TAG, TAGS_ONLY, Template
 from gpu_profiles.readers.provisioning.collector import Collector, copy_keys, mark_unknown
 from gpu_profiles.readers.provisioning.eks import WINDOWS, as_managed
 from gpu_profiles.readers.provisioning.fargate import Selector, selectors_of
-from gpu_profiles.readers.remarks import Remark, not_checked
+from gpu_profiles.readers.remarks import not_checked
 from gpu_profiles.readers.tools import api_kind, refusing
 
 _DEFAULT_INSTANCE, _DEFAULT_COUNT = "m5.large", 2
@@ -38,12 +39,7 @@ def _instances(group: Field, declared: Map, found: Collector) -> None:
         try:
             declared.put("instance", selected_types(group["instanceSelector"]), place)
         except Invalid as problem:
-            at = locate(written, *problem.path[len(group.path) :])
-            found.remarks.append(
-                not_checked(str(problem), at)
-                if problem.opaque
-                else Remark("invalid-node-group", str(problem), at, "correct it")
-            )
+            found.remarks.append(remark_on(problem, locate(written, *problem.path[len(group.path) :])))
         else:
             if not declared["instance"]:
                 found.remarks.append(not_checked("no instance type in the catalog meets this selector", place))

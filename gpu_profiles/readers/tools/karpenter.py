@@ -9,20 +9,20 @@ from typing import Any
 from gpu_profiles.cluster.demand import Requirement
 from gpu_profiles.cluster.fields import Field, Invalid, truth
 from gpu_profiles.cluster.karpenter import PREFIXES
-from gpu_profiles.cluster.labels import ARCH, INSTANCE_TYPE_LABELS, KARPENTER_POOLS, ZONE
+from gpu_profiles.cluster.labels import ARCH, INSTANCE_TYPE_LABELS, KARPENTER_CAPACITY_TYPE, KARPENTER_POOLS, ZONE
 from gpu_profiles.cluster.names import is_label_value
 from gpu_profiles.hardware.catalog import find_instance
 from gpu_profiles.located import Map, Opaque, Place, Seq, dig, locate, mapping, place_of, sequence
 from gpu_profiles.phrases import listed
-from gpu_profiles.readers import facts
+from gpu_profiles.readers.facts import AUTOSCALER, KARPENTER
+from gpu_profiles.readers.nodes import remark_on
 from gpu_profiles.readers.provisioning import images
 from gpu_profiles.readers.provisioning import requirements as catalog
-from gpu_profiles.readers.provisioning.autoscaler import KARPENTER, Template
+from gpu_profiles.readers.provisioning.autoscaler import NO_TAGS, Template
 from gpu_profiles.readers.provisioning.collector import Collector, copy_keys, mark_unknown
 from gpu_profiles.readers.remarks import Remark, not_checked
 from gpu_profiles.readers.tools import api_kind, refusing
 
-CAPACITY_TYPE = "karpenter.sh/capacity-type"
 _POOL_KINDS = ("NodePool", "Provisioner")
 _KINDS = (
     *(("karpenter.sh", kind) for kind in _POOL_KINDS),
@@ -32,7 +32,7 @@ _KINDS = (
 )
 _TAINT_FIELDS = ("key", "value", "effect", "timeAdded")
 # Among a pool's labels these act as requirements.
-_BINDING = (*PREFIXES.values(), *INSTANCE_TYPE_LABELS, ARCH, ZONE, CAPACITY_TYPE)
+_BINDING = (*PREFIXES.values(), *INSTANCE_TYPE_LABELS, ARCH, ZONE, KARPENTER_CAPACITY_TYPE)
 
 
 class _Pool:
@@ -54,10 +54,7 @@ class _Pool:
         return locate(self.data, *path) or self.place
 
     def report(self, problem: Invalid) -> None:
-        place = self.where(*problem.path)
-        help = "correct it; until then what depends on it is not checked"
-        remark = Remark("invalid-node-group", str(problem), place, help)
-        self.found.remarks.append(not_checked(str(problem), place) if problem.opaque else remark)
+        self.found.remarks.append(remark_on(problem, self.where(*problem.path)))
 
     def requirements(self) -> list[Requirement]:
         """The written ones, what the pool's labels imply, and a Provisioner's defaults. Raises Invalid."""
@@ -67,7 +64,7 @@ class _Pool:
         if not self.is_old:
             return written
         prefix, keys = PREFIXES["karpenter"], {each.key for each in written}
-        defaults = [Requirement(ARCH, "In", ("amd64",)), Requirement(CAPACITY_TYPE, "In", ("on-demand",))]
+        defaults = [Requirement(ARCH, "In", ("amd64",)), Requirement(KARPENTER_CAPACITY_TYPE, "In", ("on-demand",))]
         if keys.isdisjoint((*INSTANCE_TYPE_LABELS, *(prefix + key for key in ("family", "category", "generation")))):
             defaults += [Requirement(f"{prefix}category", "In", ("c", "m", "r"))]
             defaults += [Requirement(f"{prefix}generation", "Gt", ("2",))]
@@ -133,7 +130,7 @@ def _other_labels(pool: _Pool, requirements: Sequence[Requirement], provisioner:
             declared.setdefault("implied_labels", {})[key] = values[0]
         elif all(each.operator != "DoesNotExist" for each in group):
             declared.setdefault("possible_labels", {})[key] = values
-        if key == CAPACITY_TYPE and all(each.met_by("spot") for each in group):
+        if key == KARPENTER_CAPACITY_TYPE and all(each.met_by("spot") for each in group):
             declared["spot"] = True  # Karpenter prefers it wherever it is allowed
 
 
@@ -155,11 +152,8 @@ def _taint_remarks(taints: Any) -> Iterator[Remark]:
 def _consolidation(pool: _Pool) -> Place | None:
     """Where the pool is set to empty underused nodes; None if it does not."""
     if pool.is_old:
-        return (
-            pool.where("spec", "consolidation", "enabled")
-            if truth(dig(pool.spec, "consolidation", "enabled"))
-            else None
-        )
+        path = ("spec", "consolidation", "enabled")
+        return pool.where(*path) if truth(dig(pool.data, *path)) else None
     disruption = mapping(pool.spec.get("disruption"))
     policy = disruption.get("consolidationPolicy")
     forbidden = any(
@@ -229,7 +223,7 @@ def _read_pool(pool: _Pool, node_classes: Mapping[str, Any]) -> None:
     found.remarks += _taint_remarks(declared.get("taints", Seq()))
     name = found.add(pool.name, declared, pool.place)
 
-    found.learn(templates=[Template(name, KARPENTER, {}, pool.place)], described=[facts.KARPENTER, facts.AUTOSCALER])
+    found.learn(templates=[Template(name, NO_TAGS, {}, pool.place)], described=[KARPENTER, AUTOSCALER])
     if consolidation := _consolidation(pool):
         found.learn(consolidating=[(name, consolidation)])
     if provisioner == "karpenter":

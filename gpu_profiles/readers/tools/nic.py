@@ -8,7 +8,7 @@ from typing import Any
 
 from gpu_profiles.cluster.fields import Field, truth
 from gpu_profiles.cluster.groups import Defect, NodeGroup
-from gpu_profiles.cluster.labels import GKE_POOL
+from gpu_profiles.cluster.labels import AKS_POOL, AKS_POOLS, GKE_POOL, GKE_PREEMPTIBLE
 from gpu_profiles.cluster.taints import Taint
 from gpu_profiles.hardware.vendors import NVIDIA
 from gpu_profiles.located import Map, Opaque, Place, Seq, dig, locate, mapping, place_of, sequence
@@ -20,7 +20,6 @@ from gpu_profiles.readers.tools import refusing
 
 _PROVIDERS = ("aws", "gcp", "azure", "hetzner", "local", "existing")
 _GPU_TAINT = Taint(NVIDIA.resource, "true", "NoSchedule")
-_AKS_POOL = "kubernetes.azure.com/agentpool"
 
 
 def _no_plugin(group: NodeGroup) -> Iterator[Defect]:
@@ -93,12 +92,12 @@ def _read_section(provider: str, section: Field, found: Collector) -> None:
             declared["implied_labels"] = {GKE_POOL: name}
             if truth(written.get("preemptible")):
                 declared["spot"] = True
-                declared["implied_labels"]["cloud.google.com/gke-preemptible"] = "true"
+                declared["implied_labels"][GKE_PREEMPTIBLE] = "true"
         else:
-            declared["implied_labels"] = {"agentpool": name, _AKS_POOL: name}
+            declared["implied_labels"] = dict.fromkeys(AKS_POOLS, name)
             if (region := section.value.get("region")) and (zones := sequence(written.get("zones"))):
                 declared.put("zones", [f"{region}-{zone}" for zone in zones], locate(written, "zones"))
-        name = found.add(name, declared, place_of(groups, name), GKE_POOL if provider == "gcp" else _AKS_POOL)
+        name = found.add(name, declared, place_of(groups, name), GKE_POOL if provider == "gcp" else AKS_POOL)
         if provider != "gcp":  # GKE brings its own plugin
             found.inspect(name, partial(_aws_defects, written, has_operator) if provider == "aws" else _no_plugin)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.declaration import read_taint
 from gpu_profiles.cluster.fields import Field
-from gpu_profiles.cluster.labels import EKS_GROUP, GKE_POOL, INSTANCE_TYPE_LABELS, KARPENTER_POOLS
+from gpu_profiles.cluster.labels import AKS_POOL, EKS_GROUP, GKE_POOL, INSTANCE_TYPE_LABELS, KARPENTER_POOLS
 from gpu_profiles.cluster.taints import Taint
 from gpu_profiles.located import Key, Place, dig, locate, sequence
 from gpu_profiles.readers.bulk import in_full
@@ -20,10 +20,10 @@ from gpu_profiles.readers.tools import api_kind, refusing
 # The labels that hold the name of a node's pool, the most telling first.
 POOL_LABELS = (
     *(*KARPENTER_POOLS, EKS_GROUP, "alpha.eksctl.io/nodegroup-name", GKE_POOL),
-    *("kubernetes.azure.com/agentpool", "agentpool", "kops.k8s.io/instancegroup", "doks.digitalocean.com/node-pool"),
+    *(AKS_POOL, "agentpool", "kops.k8s.io/instancegroup", "doks.digitalocean.com/node-pool"),
 )
 _PROVIDERS = {"aws": "aws", "gce": "gcp", "azure": "azure"}
-_PROVIDER_LABELS = {EKS_GROUP: "aws", GKE_POOL: "gcp", "kubernetes.azure.com/agentpool": "azure"}
+_PROVIDER_LABELS = {EKS_GROUP: "aws", GKE_POOL: "gcp", AKS_POOL: "azure"}
 # Taints that come and go with a node's state, and so say nothing of its group.
 _PASSING = (
     *("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "karpenter.sh/", "aws-node-termination-handler/"),

@@ -14,10 +14,9 @@ from gpu_profiles.cluster.taints import Taint
 from gpu_profiles.hardware import gcp
 from gpu_profiles.hardware.catalog import find_instance
 from gpu_profiles.hardware.instance import Accelerator
-from gpu_profiles.hardware.sharing import MIG_PREFIX
-from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
+from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU, vendor_of
 from gpu_profiles.located import Map, Seq
-from gpu_profiles.readers.provisioning.sharing import GKE_PARTITION, SHARED, instances_per_gpu, sharing_behind
+from gpu_profiles.readers.provisioning.sharing import instances_per_gpu, sharing_behind
 from gpu_profiles.readers.tools.live.nodes import POOL_LABELS, LiveNode
 
 _MOST_VALUES = 20  # a label with more differs from node to node
@@ -32,13 +31,6 @@ _LEFT_OUT = (
     *(f"feature.node.kubernetes.io/{part}" for part in ("cpu-", "kernel-", "system-", "memory-", "storage-")),
     "eks.amazonaws.com/instance-",
 )
-_SPOT = {
-    "eks.amazonaws.com/capacityType": "SPOT",
-    "karpenter.sh/capacity-type": "spot",
-    "cloud.google.com/gke-spot": "true",
-    "cloud.google.com/gke-preemptible": "true",
-    "kubernetes.azure.com/scalesetpriority": "spot",
-}
 
 
 @cache
@@ -121,11 +113,11 @@ class Pool:
         if known and known.accelerator:
             return known.accelerator
         labels, offered = self.by_type[instance][0].labels, self.measured(instance)
-        count = offered.get(SHARED) or offered.get(NVIDIA.resource, 0)
+        count = offered.get(SHARED_GPU) or offered.get(NVIDIA.resource, 0)
         if kind := labels.get(cloud.GKE_ACCELERATOR):
             one = gcp.attach(None, kind, 1) or Accelerator("nvidia", None, 1, None)
-            slices = instances_per_gpu(one, labels.get(GKE_PARTITION, "")) or 1
-            clients = _number(labels, "cloud.google.com/gke-max-shared-clients-per-gpu") or 1
+            slices = instances_per_gpu(one, labels.get(cloud.GKE_PARTITION, "")) or 1
+            clients = _number(labels, cloud.GKE_CLIENTS) or 1
             return one._replace(count=max(1, count // (slices * clients)))
         # Under MIG, GPU Feature Discovery describes slices rather than GPUs.
         product = labels.get(_PRODUCT, "")
@@ -199,7 +191,7 @@ class Pool:
         declared["taints"] = Seq()
         for taint in self.taints:
             declared["taints"].add(str(taint), first.where("spec", "taints"))
-        if any(value in self.values.get(key, ()) for key, value in _SPOT.items()):
+        if any(value in self.values.get(key, ()) for key, value in cloud.SPOT_LABELS.items()):
             declared["spot"] = True
         for key in [key for key, value in declared.items() if not value]:
             del declared[key]

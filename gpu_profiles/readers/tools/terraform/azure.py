@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from gpu_profiles.cluster.labels import AKS_POOL, AKS_POOLS
 from gpu_profiles.located import Map, Path, sequence
 from gpu_profiles.readers.provisioning import images
 from gpu_profiles.readers.provisioning.collector import Collector, mark_unknown
 from gpu_profiles.readers.provisioning.eks import WINDOWS
 from gpu_profiles.readers.tools.terraform.resources import Resource
-
-_POOL = "kubernetes.azure.com/agentpool"
 
 
 def _read_pool(pool: Resource, path: Path, location: object, found: Collector) -> None:
@@ -34,12 +33,12 @@ def _read_pool(pool: Resource, path: Path, location: object, found: Collector) -
         declared.put("zones", [f"{region}-{zone}" for zone in zones], pool.where(*path, "zones"))
     if pool.get(*path, "gpu_instance"):
         mark_unknown(declared, "sharing")  # the device plugin's strategy decides what the slices are called
-    implied = declared["implied_labels"] = {"agentpool": name, _POOL: name} if name else {}
+    implied = declared["implied_labels"] = dict.fromkeys(AKS_POOLS, name) if name else {}
     if mode := "System" if path else pool.get("mode"):
         implied["kubernetes.azure.com/mode"] = str(mode).lower()
     if pool.get(*path, "os_type") == "Windows":
         implied.update(WINDOWS)
-    name = pool.add_group(name or pool.short_name, declared, found, _POOL)
+    name = pool.add_group(name or pool.short_name, declared, found, AKS_POOL)
     if pool.get(*path, "gpu_driver") == "None":
         found.inspect(name, partial(images.driver_left_out, pool.where(*path, "gpu_driver")))
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from gpu_profiles.cluster.labels import GKE_POOL
+from gpu_profiles.cluster.labels import GKE_POOL, GKE_PREEMPTIBLE
 from gpu_profiles.hardware import gcp
 from gpu_profiles.located import Map, Path, Seq, sequence
 from gpu_profiles.readers.provisioning import images
@@ -85,7 +85,7 @@ def _read_pool(pool: Resource, path: Path, name: object, cluster: Resource | Non
     implied = declared["implied_labels"] = {GKE_POOL: name} if name else {}
     if pool.get(*config, "spot") or pool.get(*config, "preemptible"):
         declared["spot"] = True
-        implied.update({"cloud.google.com/gke-preemptible": "true"} if pool.get(*config, "preemptible") else {})
+        implied.update({GKE_PREEMPTIBLE: "true"} if pool.get(*config, "preemptible") else {})
     if str(pool.get(*config, "image_type")).upper().startswith("WINDOWS"):
         implied.update(WINDOWS)
     prefix = str(pool.get(*path, "name_prefix") or "").rstrip("-")

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.placement import LIKELY
-from gpu_profiles.located import dig, mapping, sequence
+from gpu_profiles.located import dig, mapping, names_in
 from gpu_profiles.profiles.generate import is_generated
 from gpu_profiles.profiles.settings import ACCESS_KEYS, AUDIENCE_KEYS
 from gpu_profiles.readers.hub import Hub
@@ -35,7 +35,7 @@ def _audience(outcome: Outcome) -> Audience | None:
     return {
         key: value
         if key == "access"
-        else [name for name in sequence(value) if all(name in sequence(gate[key]) for gate in gates)]
+        else [name for name in names_in(value) if all(name in names_in(gate[key]) for gate in gates)]
         for key, value in (gates[0] if gates else {}).items()
     }
 

@@ -1,0 +1,28 @@
+"""What keeps each server off the group that comes closest to taking it, for the rules on placement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.placement import CLEAR, DOUBTFUL, LIKELY, UNKNOWN, Obstacle
+from gpu_profiles.readers.remarks import ERROR, WARNING
+from gpu_profiles.readers.survey import Server, Survey
+
+
+def blocking(survey: Survey, kind: str) -> Iterator[tuple[Server, NodeGroup, Obstacle]]:
+    """The obstacles of one kind."""
+    for server in survey.servers:
+        placement = server.placement
+        # A selector or toleration that is itself invalid has been reported, and would mislead here.
+        invalid = any(each.path[0] in ("nodeSelector", "tolerations", "affinity") for each in server.rejections)
+        if placement.fits and placement.level not in (CLEAR, UNKNOWN) and not invalid:
+            for obstacle in placement.fits[0].obstacles:
+                if obstacle.kind == kind and (obstacle.level >= LIKELY or obstacle.level == placement.level):
+                    yield server, placement.fits[0].group, obstacle
+
+
+def severity_of(server: Server, obstacle: Obstacle | None = None) -> str:
+    # A hub that declares no Dask profile may well not use Dask.
+    unused = server.profile.is_dask and not server.profile.is_written
+    return WARNING if unused or (obstacle and obstacle.level == DOUBTFUL) else ERROR
