@@ -1,10 +1,12 @@
 """The manual's examples work. A YAML block whose first line is `# NAME` is a file for the commands below it."""
 
 import doctest
+import json
 import re
 import runpy
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,13 +16,18 @@ from gpu_profiles.cli import command_parser
 from gpu_profiles.cli.inputs import one_hub
 from gpu_profiles.cluster.declaration import GROUP_KEYS
 from gpu_profiles.demo.scenario import scenario_of
+from gpu_profiles.deploy.plan import without_block
 from gpu_profiles.profiles.settings import PROFILE_KEYS, read_settings
+from gpu_profiles.readers.source import Source
+from tests.support.parts import with_pytorch
+from tests.support.tools import GPU, as_text, eksctl, node, node_pool, requirement, resource, state
 
 ROOT = Path(__file__).parents[1]
 REFERENCES = runpy.run_path(str(ROOT / "scripts/write_references.py"))["pages"]()
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if page not in REFERENCES]
-# Their commands need a GPU server, or the reader's own cluster.
-PARSED_ONLY = ("users.md", "node-sources.md")
+# Their commands need a server or a cluster, so each has a test of its own.
+APART = ("users.md", "node-sources.md")
+VALUES = {"singleuser": {"memory": {"guarantee": "2G"}}}
 
 
 def blocks(page):
@@ -37,8 +44,11 @@ def commands(block):
 def check_command(cli, arguments, target, shown):
     if arguments[0] == "demo":  # tests/demo starts one
         scenario = scenario_of(one_hub(command_parser("demo").parse_intermixed_args(arguments[1:])))
-        assert read_settings(scenario.config["GPUSpawner"]).problems == []
+        assert read_settings(scenario.config.get("GPUSpawner", {})).problems == []
+        assert scenario.cluster.groups
         return
+    if arguments[:2] == ["bundle", "nebari-config.yaml"]:  # the page says to delete the generated block first
+        Path(arguments[1]).write_text(without_block(Source.read(arguments[1])).text)
     done = cli(*arguments)
     assert done.status == (1 if shown.startswith("error") else 0), done.out + done.err
     assert done.out == shown if shown else done.out + done.err
@@ -46,21 +56,14 @@ def check_command(cli, arguments, target, shown):
         Path(target).write_text(done.out)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if re.search(r"```yaml|\$ gpu-profiles", page.read_text())], ids=lambda p: p.name
-)
-def test_the_examples(cli, page):
-    shutil.copytree(ROOT / "tests/data/cases", "tests/data/cases")
+def follow(cli, page):
     for language, block in blocks(page):
         if language == "yaml":
             assert YAML(typ="safe").load(block)
             if name := re.match(r"# (\S+)\n", block):
                 Path(name[1]).write_text(block)
         for arguments, target, shown in commands(block) if language == "console" else ():
-            if page.name in PARSED_ONLY:
-                assert command_parser(arguments[0]).parse_intermixed_args(arguments[1:])
-            else:
-                check_command(cli, arguments, target, shown)
+            check_command(cli, arguments, target, shown)
     # A node file may only add to another file's groups, so those that the config names are linted together.
     config = Path(".gpu-profiles.yaml")
     named = YAML(typ="safe").load(config)["nodes"] if config.exists() else []
@@ -68,6 +71,50 @@ def test_the_examples(cli, page):
         if file.name not in named:
             done = cli("lint", "--strict", "--ignore", "gpu-count-below-node", file)
             assert done.status == 0, done.out + done.err
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.name not in APART and re.search(r"```yaml|\$ gpu-profiles", page.read_text())],
+    ids=lambda page: page.name,
+)
+def test_the_examples(cli, page):
+    shutil.copytree(ROOT / "tests/data/cases", "tests/data/cases")
+    follow(cli, page)
+
+
+def test_the_sources_of_node_groups(cli, plane, namespace, monkeypatch):
+    """With the files that the page takes the reader to have, and the local control plane as their cluster."""
+    groups = [{"name": "cpu"}, {"name": "gpu", "instanceType": "g4dn.xlarge", "taints": {GPU: "NoSchedule"}}]
+    pool = node_pool(requirement("family", "m5"), name="spare")
+    for name, data in {"cluster": eksctl(managedNodeGroups=groups), "nodepools": pool, "values": VALUES}.items():
+        Path(f"{name}.yaml").write_text(as_text(data))
+    plane.api.create("nodes", node("a", taints=[(GPU, "", "NoSchedule")], gpus=1))
+    Path("live.json").write_text(json.dumps(plane.api.get("nodes")))
+    kubeconfig = json.loads(plane.admin_kubeconfig.read_text())
+    kubeconfig["contexts"].append({**kubeconfig["contexts"][0], "name": "prod"})
+    Path("kubeconfig").write_text(json.dumps(kubeconfig))
+    monkeypatch.setenv("KUBECONFIG", "kubeconfig")
+    piped = as_text(state(resource("aws_eks_node_group.cpu", {"node_group_name": "cpu"})))
+    follow(partial(cli, stdin=piped), ROOT / "docs/node-sources.md")
+
+
+def doctor_runs():
+    return [run for _, block in blocks(ROOT / "docs/users.md") for run in commands(block)]
+
+
+def test_the_doctor_s_first_command(cli):
+    done = cli(*doctor_runs()[0][0])
+    assert re.search(r"(?m)^\d passed, \d warned, \d failed, \d skipped$", done.out)
+
+
+@pytest.mark.heavy
+def test_the_doctor_s_training_run(cli):
+    def outline(report):
+        return re.sub(r"[\d.]+", "N", report.partition("\n")[2])
+
+    arguments, _, shown = doctor_runs()[1]
+    assert outline(cli(*arguments, "--python", with_pytorch()).out) == outline(shown)
 
 
 def test_the_python_example():

@@ -11,8 +11,12 @@ from difflib import unified_diff
 from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
 from gpu_profiles.cli.inputs import first_hub
 from gpu_profiles.editing.saving import write_atomically
+from gpu_profiles.lint.findings import check
 from gpu_profiles.lint.run import Inputs
+from gpu_profiles.profiles.generate import cautions
+from gpu_profiles.profiles.settings import read_settings
 from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.nodes import portable
 from gpu_profiles.readers.source import STDIN, Source
 from gpu_profiles.terminal import Palette, printable
 
@@ -68,3 +72,17 @@ def finish_writing(options: Namespace, before: Source, after: Source) -> int:
         f"{'is up to date' if not changed else 'was updated' if options.write else 'is out of date; run with --write'}"
     )
     return FOUND_ERRORS if changed and options.check else CLEAN
+
+
+def unknown_types(hub: Hub) -> list[str]:
+    """A group of such a type gets no profile, which a typing slip must not bring about in silence."""
+    findings = check(hub, {"unknown-instance-type"}, (), ()).findings
+    return [f"{each.mark.source.name}:{each.mark.position[0]}: {each.message}; {each.help}" for each in findings]
+
+
+def mention_shortfalls(hub: Hub) -> None:
+    for message in (unknown := unknown_types(hub)):
+        complain(message)
+    for group, caution, help in cautions(read_settings(portable(hub.options, hub.cluster))):
+        if not unknown or all(node.instance for node in group.node_types):
+            complain(f"{caution}; {help}")

@@ -50,9 +50,8 @@ def _check_machine(port: int) -> None:
 def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     from gpu_profiles.demo.autoscaler import Autoscaler
     from gpu_profiles.demo.control_plane import control_plane
-    from gpu_profiles.demo.hub import ADMIN, hub
+    from gpu_profiles.demo.hub import hub
     from gpu_profiles.demo.kubelet import Kubelet, repeating
-    from gpu_profiles.demo.nodes import HOME_ZONE
 
     programs = fetch(say=complain)
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="gpu-profiles-")))
@@ -62,7 +61,7 @@ def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     plane.let_hub_see_nodes()
     autoscaler = Autoscaler(plane.api, _NAMESPACE, scenario.cluster)
     autoscaler.start_minimum()
-    kubelet = Kubelet(plane.api, _NAMESPACE, folder / "pods", HOME_ZONE)
+    kubelet = Kubelet(plane.api, _NAMESPACE, folder / "pods")
     stack.enter_context(repeating(kubelet.step, kubelet.stop))
     stack.enter_context(repeating(autoscaler.step))
     complain("Starting JupyterHub")
@@ -70,7 +69,7 @@ def _serve(scenario: Scenario, port: int, stack: ExitStack) -> None:
     print(
         f"\nJupyterHub is at {started.url}\n"
         f"Log in with any name and the password {started.password}\n"
-        f"The user {ADMIN} is an admin, and a member of every group that a profile is restricted to.\n\n"
+        f"{scenario.guide}\n\n"
         "The hub, the API server and the scheduler are real. Nodes, GPUs and the autoscaler are simulated:\n"
         "a server is JupyterLab on this machine, with your permissions, and no GPU of its own.\n\n"
         f"The hub's log:  {started.process.log}\n"

@@ -13,12 +13,19 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from gpu_profiles.cli import CLEAN, CannotRun, complain
-from gpu_profiles.cli.changes import add_writing_arguments, file_to_write, finish_writing, sound_hub
-from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, inputs_of_one_hub
+from gpu_profiles.cli.changes import (
+    add_writing_arguments,
+    file_to_write,
+    finish_writing,
+    mention_shortfalls,
+    sound_hub,
+    unknown_types,
+)
+from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, first_hub, inputs_of_one_hub
 from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
 from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import nested
-from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
+from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH, is_from_generate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -45,6 +52,7 @@ def main(options: Namespace) -> int:
             plan = make_plan(hub, platform)
         except ValueError as error:
             raise CannotRun(error) from None
+        mention_shortfalls(hub)
         for notice in plan.notices:
             complain(notice)
         if not plan.generated:
@@ -53,6 +61,9 @@ def main(options: Namespace) -> int:
             print(as_text(plan, nested(hub.place.path, hub.values) if hub.platform == platform else {}), end="")
             return CLEAN
         source = file_to_write(sources, hub.platform == platform, f"a {platform} config")
+        before = sum(is_from_generate(each.place) for each in first_hub(inputs).profiles)
+        if len(plan.generated) < before and unknown_types(hub):
+            raise CannotEdit("it would lose profiles while an instance type is not known")
         unchanged = not plan.generated and stripped[0].text == source.text
         return finish_writing(options, source, source if unchanged else written_into(source, plan))
     except CannotEdit as error:

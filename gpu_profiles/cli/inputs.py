@@ -11,7 +11,13 @@ from gpu_profiles.lint.run import Inputs
 from gpu_profiles.readers.hub import Hub
 from gpu_profiles.readers.source import Source, Unreadable
 
+ONE_HUB = "give one file, or several Helm values files with -f"
 NO_GROUPS = "no node groups are known; supply them with --nodes FILE"
+
+
+def add_config_argument(parser: ArgumentParser) -> None:
+    help = f"settings that name the node files and choose rules (default: the nearest {FILE_NAME})"
+    parser.add_argument("--config", metavar="FILE", help=help)
 
 
 def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> None:
@@ -38,9 +44,7 @@ def add_input_arguments(parser: ArgumentParser, *, several: bool = False) -> Non
         metavar="FILE",
         help="node groups: a node file, eksctl, Karpenter, Terraform's JSON, Nebari or kubectl's nodes; repeatable",
     )
-    parser.add_argument(
-        "--config", metavar="FILE", help=f"names the usual --nodes, and rules (default: the nearest {FILE_NAME})"
-    )
+    add_config_argument(parser)
     parser.set_defaults(partial=False)
 
 
@@ -52,12 +56,20 @@ def add_partial_argument(parser: ArgumentParser) -> None:
     )
 
 
-def config_for(options: Namespace) -> Config:
-    path = options.config or find_config()
+def config_path(options: Namespace, file: str) -> str | None:
+    return options.config or find_config(file)
+
+
+def load_config(path: str | None) -> Config:
     try:
         return read_config(path) if path else Config()
     except Unreadable as error:
         raise CannotRun(error) from None
+
+
+def config_for(options: Namespace) -> Config:
+    """The settings that go with the first file."""
+    return load_config(config_path(options, next(iter([*options.files, *options.values]), "")))
 
 
 def read_all(paths: Sequence[str]) -> list[Source]:
@@ -77,7 +89,7 @@ def shared_inputs(options: Namespace, config: Config) -> Inputs:
 
 def inputs_of_one_hub(options: Namespace) -> Inputs:
     if len(options.files) + bool(options.values) != 1:
-        raise CannotRun("give one file, or several Helm values files with -f")
+        raise CannotRun(ONE_HUB)
     return shared_inputs(options, config_for(options))._replace(files=read_all(options.files))
 
 

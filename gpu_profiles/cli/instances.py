@@ -86,5 +86,6 @@ def main(options: Namespace) -> int:
         print(table([_HEADINGS, *map(_row, found)]), end="")
     elif not named:
         models = sorted({str(each.accelerator.model) for each in list_instances(options.provider) if each.accelerator})
-        complain("no instance type matches" + (f"; the models are {listed(models, most=99)}" if options.model else ""))
+        is_known = not options.model or list_instances(options.provider, model=options.model)
+        complain("no instance type matches" + ("" if is_known else f"; the models are {listed(models, most=99)}"))
     return FOUND_ERRORS if unknown else CLEAN

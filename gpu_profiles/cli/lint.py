@@ -13,17 +13,23 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from importlib import import_module
 
 from gpu_profiles.cli import CLEAN, COULD_NOT_RUN, FOUND_ERRORS, CannotRun, add_format_argument, complain
-from gpu_profiles.cli.inputs import add_input_arguments, add_partial_argument, config_for, shared_inputs
+from gpu_profiles.cli.inputs import (
+    add_input_arguments,
+    add_partial_argument,
+    config_path,
+    load_config,
+    shared_inputs,
+)
 from gpu_profiles.lint.config import Config, no_such_rule
 from gpu_profiles.lint.rules import RULES
-from gpu_profiles.lint.run import DEFAULT_RULES, Inputs, Result, lint
+from gpu_profiles.lint.run import Inputs, Result, lint, together
 from gpu_profiles.phrases import counted
 from gpu_profiles.readers.remarks import ERROR, WARNING
-from gpu_profiles.readers.source import STDIN, Source, Unreadable
+from gpu_profiles.readers.source import Source, Unreadable
 from gpu_profiles.terminal import Palette
 
 
@@ -47,7 +53,7 @@ def _enabled_rules(options: Namespace, config: Config) -> frozenset[str]:
     )
     if unknown := (enable | ignore) - set(RULES):
         raise CannotRun(no_such_rule(min(unknown)))
-    return frozenset((((DEFAULT_RULES | set(config.enable)) - set(config.ignore)) | enable) - ignore)
+    return (config.rules | enable) - ignore
 
 
 def _fix(inputs: Inputs, enabled: Collection[str], dry_run: bool) -> tuple[Inputs, int]:
@@ -65,20 +71,11 @@ def _fix(inputs: Inputs, enabled: Collection[str], dry_run: bool) -> tuple[Input
     return fixed, count
 
 
-def _status(result: Result, strict: bool) -> int:
-    failing = (ERROR, WARNING) if strict else (ERROR,)
-    if result.failures:
-        return COULD_NOT_RUN
-    return FOUND_ERRORS if any(finding.severity in failing for finding in result.findings) else CLEAN
-
-
-def main(options: Namespace) -> int:
-    if not options.files and not options.values:
-        raise CannotRun("name a file to check, such as nebari-config.yaml")
-    config = config_for(options)
+def _lint_files(options: Namespace, config: Config) -> tuple[Result, int]:
+    """The result for some files that have the same settings, and the exit status that it calls for."""
     enabled, inputs = _enabled_rules(options, config), shared_inputs(options, config)
     files, failures, changes = [], [], 0
-    for path in dict.fromkeys(options.files):
+    for path in options.files:
         try:
             files.append(Source.read(path))
         except Unreadable as error:
@@ -90,18 +87,35 @@ def main(options: Namespace) -> int:
         result = lint(inputs, enabled)
     except Unreadable as error:
         raise CannotRun(error) from None
-    result = result._replace(failures=[*failures, *result.failures])
+    if failures := [*failures, *result.failures]:
+        return result._replace(failures=failures), COULD_NOT_RUN
+    failing = (ERROR, WARNING) if options.strict or config.strict else (ERROR,)
+    found = changes if options.diff else any(finding.severity in failing for finding in result.findings)
+    return result, FOUND_ERRORS if found else CLEAN
+
+
+def _by_config(options: Namespace) -> Iterator[tuple[Namespace, Config]]:
+    """The command once for each config that its files go with."""
+    files = {file: config_path(options, file) for file in options.files}
+    layers = [config_path(options, file) for file in options.values[:1]]
+    paths = list(dict.fromkeys([*files.values(), *layers]))
+    if len(paths) > 1 and "-" in options.nodes:
+        raise CannotRun("standard input can be read only once, and these files have different settings")
+    for path in paths:
+        own = {"files": [file for file in files if files[file] == path], "values": options.values * (path in layers)}
+        yield Namespace(**{**vars(options), **own}), load_config(path)
+
+
+def main(options: Namespace) -> int:
+    if not options.files and not options.values:
+        raise CannotRun("name a file to check, such as nebari-config.yaml")
+    results, statuses = zip(*(_lint_files(*each) for each in list(_by_config(options))))
+    result = together(results)
     for failure in result.failures:
         complain(failure)
-    if options.diff:
-        return COULD_NOT_RUN if result.failures else FOUND_ERRORS if changes else CLEAN
-
-    # Fixing standard input writes the file to standard output.
-    stream = (
-        sys.stderr
-        if options.fix and any(each.name == STDIN for each in (*inputs.files, *inputs.layers))
-        else sys.stdout
-    )
-    reporter = import_module(f"gpu_profiles.lint.reporters.{options.format}")
-    stream.write(reporter.render(result, Palette.of(stream)) if options.format == "text" else reporter.render(result))
-    return _status(result, options.strict or config.strict)
+    if not options.diff:
+        # Fixing standard input writes the file to standard output.
+        stream = sys.stderr if options.fix and "-" in (*options.files, *options.values) else sys.stdout
+        render = import_module(f"gpu_profiles.lint.reporters.{options.format}").render
+        stream.write(render(result, Palette.of(stream)) if options.format == "text" else render(result))
+    return int(max(statuses))

@@ -2,6 +2,7 @@
 
 A source is a node file, an eksctl ClusterConfig, Karpenter NodePools, the output of `terraform show -json`,
 a Nebari config, or the output of `kubectl get nodes -o json`. Several sources describe one cluster together.
+Without any, it reads those that the settings name.
 
 Exit status: 0 printed, 1 printed with an invalid part left out, 2 could not run.
 
@@ -20,7 +21,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, add_format_argument, complain
-from gpu_profiles.cli.inputs import read_all
+from gpu_profiles.cli.inputs import add_config_argument, config_path, load_config, read_all
 from gpu_profiles.cluster.declaration import GROUP_KEYS
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.editing.yaml_text import dump
@@ -39,6 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--kubeconfig", metavar="FILE", help="with --from-cluster (default: $KUBECONFIG, else ~/.kube/config)"
     )
     parser.add_argument("--context", metavar="NAME", help="with --from-cluster (default: the kubeconfig's current one)")
+    add_config_argument(parser)
     add_format_argument(parser, "yaml", "json", "terraform")
 
 
@@ -66,6 +68,8 @@ def _node_file(nodes: Nodes, cluster: Cluster) -> dict[str, Any]:
 
 
 def main(options: Namespace) -> int:
+    if not options.files and not options.from_cluster:
+        options.files = load_config(config_path(options, "")).nodes
     if not options.files and not options.from_cluster:
         raise CannotRun("name a source of node groups, or use --from-cluster")
     if (options.kubeconfig or options.context) and not options.from_cluster:

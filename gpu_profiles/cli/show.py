@@ -1,7 +1,8 @@
-"""List each profile: what it asks for, where it lands, and how many fit on a node.
+"""List each profile: what it asks for, where it lands, and how many fit on a node and at once.
 
 For node groups alone, these are the profiles that GPUSpawner would make of them.
 With --profile, also say why each other group refuses it, and print its pod.
+It exits with 0 whatever the verdicts.
 
 Examples:
   gpu-profiles show nebari-config.yaml
@@ -16,15 +17,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpu_profiles.cli import CLEAN, CannotRun, add_format_argument, complain
-from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, add_partial_argument, mention_left_out, one_hub
+from gpu_profiles.cli.inputs import (
+    NO_GROUPS,
+    add_input_arguments,
+    add_partial_argument,
+    config_for,
+    first_hub,
+    inputs_of_one_hub,
+    mention_left_out,
+)
 from gpu_profiles.cluster.placement import fit, servers_per_node
 from gpu_profiles.cluster.quantities import cpus, describe, size_text
 from gpu_profiles.editing.yaml_text import dump
 from gpu_profiles.lint.reporters.json import outcome_record
-from gpu_profiles.located import plain
-from gpu_profiles.phrases import listed
+from gpu_profiles.lint.run import lint
+from gpu_profiles.located import names_in, plain
+from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.generate import slug_of
+from gpu_profiles.profiles.naming import devices_text
+from gpu_profiles.profiles.settings import ACCESS_KEYS
 from gpu_profiles.readers.hub import NODES
+from gpu_profiles.readers.remarks import ERROR, INVALID_GROUP
 from gpu_profiles.readers.survey import Outcome, Server, Survey
 from gpu_profiles.readers.z2jh import with_plain_hub
 from gpu_profiles.terminal import printable, table
@@ -55,36 +68,53 @@ def _per_node(outcome: Outcome) -> dict[str, int | None]:
     }
 
 
+def _at_once(outcome: Outcome) -> int | None:
+    """How many such servers the groups hold at their largest; None if that is not known."""
+    groups = {each.group.name: each.group for each in outcome.server.actual.placement.landings}
+    figures = [(count, groups[name].max_nodes) for name, count in _per_node(outcome).items()]
+    totals = [count * nodes for count, nodes in figures if count and nodes is not None]
+    return sum(totals) if totals and len(totals) == len(figures) else None
+
+
+def _audience(outcome: Outcome) -> list[str]:
+    """The groups and users that its profile or choices name."""
+    entries = (outcome.profile.data, *(choice.data for choice in outcome.choices))
+    keys = [key for key in ACCESS_KEYS if key != "access"]
+    return list(dict.fromkeys(name for entry in entries for key in keys for name in names_in(entry.get(key))))
+
+
 def _record(survey: Survey, outcome: Outcome) -> dict[str, Any]:
-    requests = {
-        name: cpus(number) if name == "cpu" else number
-        for name, number in outcome.server.actual.demand.requests.items()
-    }
+    requests = outcome.server.actual.demand.requests
     return {
         **outcome_record(survey.hub.place.source.name, outcome),
-        "requests": requests,
+        "requests": {name: cpus(number) if name == "cpu" else number for name, number in requests.items()},
         "servers_per_node": _per_node(outcome),
+        "servers_at_once": _at_once(outcome),
+    }
+
+
+def _row(outcome: Outcome) -> dict[str, object]:
+    demand, groups = outcome.server.actual.demand, outcome.server.groups
+    shared = groups[0] if groups and all(group.sharing for group in groups) else None
+    devices = [devices_text(shared, *each) if shared else describe(*each) for each in demand.devices.items()]
+    return {
+        "PROFILE": outcome.profile.name + (" (Dask)" if outcome.profile.is_dask else ""),
+        "CHOICES": ", ".join(f"{choice.option}={choice.key}" for choice in outcome.choices),
+        "CPU": cpus(demand.requests.get("cpu", 0)),
+        "MEMORY": "memory" in demand.requests and size_text(demand.requests["memory"]),
+        "DEVICES": ", ".join(devices),
+        "VERDICT": outcome.verdict,
+        "LANDS ON (PER NODE)": ", ".join(f"{name} ({count or '?'})" for name, count in _per_node(outcome).items()),
+        "AT ONCE": _at_once(outcome),
+        "ONLY FOR": listed(_audience(outcome), most=3),
     }
 
 
 def _table(outcomes: Sequence[Outcome]) -> str:
-    rows: list[Sequence[object]] = [
-        ("PROFILE", "CHOICES", "CPU", "MEMORY", "DEVICES", "VERDICT", "LANDS ON (SERVERS PER NODE)")
-    ]
-    for outcome in outcomes:
-        demand = outcome.server.actual.demand
-        rows.append(
-            (
-                outcome.profile.name + (" (Dask)" if outcome.profile.is_dask else ""),
-                ", ".join(f"{choice.option}={choice.key}" for choice in outcome.choices) or "-",
-                cpus(demand.requests["cpu"]) if "cpu" in demand.requests else "-",
-                size_text(demand.requests["memory"]) if "memory" in demand.requests else "-",
-                ", ".join(describe(*each) for each in demand.devices.items()) or "-",
-                outcome.verdict,
-                ", ".join(f"{name} ({count or '?'})" for name, count in _per_node(outcome).items()) or "-",
-            )
-        )
-    return table(rows)
+    """Without the columns that would be empty."""
+    rows = list(map(_row, outcomes))
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    return table([headings, *([row[heading] or "-" for heading in headings] for row in rows)])
 
 
 def _chosen(survey: Survey, name: str, picks: Sequence[str]) -> Outcome:
@@ -136,17 +166,21 @@ def _details(survey: Survey, outcome: Outcome) -> dict[str, Any]:
 def main(options: Namespace) -> int:
     if options.choice and not options.profile:
         raise CannotRun("--choice goes with --profile")
-    hub = one_hub(options)
+    inputs = inputs_of_one_hub(options)
+    hub = first_hub(inputs)
     survey = Survey(with_plain_hub(hub) if hub.platform == NODES else hub)
     outcomes = [_chosen(survey, options.profile, options.choice)] if options.profile else survey.outcomes
     details = _details(survey, outcomes[0]) if options.profile else {}
     mention_left_out(hub)
     if not hub.cluster.groups:
         complain(NO_GROUPS)
+    findings = lint(inputs, config_for(options).rules).findings
+    if errors := [each for each in findings if each.severity == ERROR and each.rule != INVALID_GROUP]:
+        complain(f"`gpu-profiles lint` finds {counted(len(errors), 'error')} here")
     if options.format == "json":
         print(json.dumps({"profiles": [{**_record(survey, each), **details} for each in outcomes]}, indent=2))
         return CLEAN
-    print(_table(outcomes), end="")
+    print(_table(outcomes) if outcomes else "", end="")
     if details:
         refusals = [f"{name}: it {listed(reasons)}" for name, reasons in details["obstacles"].items()]
         for title, lines in (("Problems", details["problems"]), ("Obstacles on each node group", refusals)):

@@ -14,7 +14,7 @@ from gpu_profiles.cluster.taints import EFFECTS, Taint
 from gpu_profiles.hardware.allocatable import DAEMONSETS
 from gpu_profiles.hardware.catalog import find_instance
 from gpu_profiles.located import Opaque, Place, locate
-from gpu_profiles.phrases import nearest
+from gpu_profiles.phrases import did_you_mean, listed, nearest
 
 CLUSTER_KEYS = ("provider", "complete", "daemonsets", "node_groups")
 GROUP_KEYS = (
@@ -34,10 +34,12 @@ def read_taint(field: Field) -> Taint:
     else:
         pair, _, effect = field.text().rpartition(":")
         key, _, value = pair.partition("=")
-    effect = _EFFECT_SPELLINGS.get(effect.replace("_", "").lower(), "")
-    if not (effect and is_qualified_name(key) and is_label_value(value)):
+    if not (is_qualified_name(key) and is_label_value(value)):
         raise field.invalid(f"a taint is `key=value:Effect`, and the effects are {', '.join(EFFECTS)}")
-    return Taint(key, value, effect)
+    if not (known := _EFFECT_SPELLINGS.get(effect.replace("_", "").lower())):
+        hint = did_you_mean(effect, EFFECTS) or f"; use {listed(EFFECTS, 'or')}"
+        raise (field["effect"] if isinstance(field.value, dict) else field).invalid(f"`{effect}` is no effect{hint}")
+    return Taint(key, value, known)
 
 
 def _read_labels(field: Field) -> dict[str, str]:
@@ -128,8 +130,11 @@ def read_cluster(config: Mapping[str, Any], complete: bool = False) -> tuple[Clu
         try:
             groups.append(read_group(name, field, provider, root["daemonsets"], locate(config, *field.path)))
         except Invalid as problem:
-            # Such an entry may be meant to add keys to a group from another file.
-            if problem.reason == _NO_HARDWARE and (meant := nearest(name, (key for key, _ in entries if key != name))):
-                problem = field.invalid(f"{_NO_HARDWARE}; or did you mean the group `{meant}`?")
+            if problem.reason == _NO_HARDWARE and field.value:  # it may be meant to add keys to another file's group
+                meant = nearest(name, (key for key, _ in entries if key != name))
+                hint = (
+                    f"or did you mean the group `{meant}`?" if meant else "or give the file that declares the group too"
+                )
+                problem = field.invalid(f"{_NO_HARDWARE}; {hint}")
             problems.append(problem)
     return Cluster(groups, complete and not problems), problems

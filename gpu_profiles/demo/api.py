@@ -10,6 +10,8 @@ from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
 
+_IDLE_SECONDS = 60  # the API server closes a connection after 90
+
 
 class ApiError(OSError):
     def __init__(self, status: int, message: str) -> None:
@@ -23,9 +25,13 @@ class Api:
         self._certificate = certificate
         self._token = token
         self._connections: dict[int, HTTPSConnection] = {}  # one for each thread
+        self._last_used: dict[int, float] = {}
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
-        thread = threading.get_ident()
+        thread, now = threading.get_ident(), time.monotonic()
+        if thread in self._connections and now - self._last_used[thread] > _IDLE_SECONDS:
+            self._connections.pop(thread).close()
+        self._last_used[thread] = now
         if thread not in self._connections:
             context = ssl.create_default_context(cafile=self._certificate)
             self._connections[thread] = HTTPSConnection("127.0.0.1", self._port, context=context, timeout=30)

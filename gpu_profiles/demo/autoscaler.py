@@ -16,7 +16,7 @@ from gpu_profiles.cluster.groups import Cluster, NodeGroup
 from gpu_profiles.cluster.labels import ZONE
 from gpu_profiles.cluster.placement import Fit, placement_of
 from gpu_profiles.demo.api import Api
-from gpu_profiles.demo.nodes import HOME_ZONE, node_manifest, node_name
+from gpu_profiles.demo.nodes import FAR_ZONE, node_manifest, node_name
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.located import dig
 
@@ -72,7 +72,7 @@ class Autoscaler:
             self._ready_at[fit.group.name] = now + 2 * self.seconds + 12  # the scheduler retries within ten seconds
 
     def _refusal(self, group: NodeGroup) -> str | None:
-        if group.node_types[0].labels.get(ZONE, HOME_ZONE) != HOME_ZONE:
+        if group.node_types[0].labels.get(ZONE) == FAR_ZONE:
             return "node(s) had volume node affinity conflict"
         if group.labels.get("simulate") == "sold-out":
             return "in backoff after failed scale-up"

@@ -55,6 +55,6 @@ hub:
         h100:
           instance: p5.4xlarge
           max_nodes: 1
-          labels: {pool: h100, topology.kubernetes.io/zone: zone-b}
+          labels: {pool: h100, topology.kubernetes.io/zone: far-away}
           taints: *gpu
           profile: {allowed_users: [admin], description: "Only for admin. In this demo, it is in another zone."}

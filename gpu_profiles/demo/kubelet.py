@@ -18,9 +18,11 @@ from urllib.parse import urlsplit
 
 from gpu_profiles.cluster.labels import ZONE
 from gpu_profiles.demo.api import Api
+from gpu_profiles.demo.nodes import FAR_ZONE
 from gpu_profiles.demo.processes import Process
 from gpu_profiles.located import dig
 
+_NOT_FAR = {"key": ZONE, "operator": "NotIn", "values": [FAR_ZONE]}
 _PASSED_ON = ("JUPYTERHUB_", "JPY_", "NVIDIA_", "GPU", "MEM_", "CPU_")
 # JupyterLab would otherwise ask the internet for news, updates and extensions.
 _OFFLINE = (
@@ -31,9 +33,7 @@ _OFFLINE = (
 
 
 class Kubelet:
-    def __init__(self, api: Api, namespace: str, folder: Path, zone: str | None = None) -> None:
-        """With a `zone`, volumes can be attached only to nodes in it."""
-        self.zone = zone
+    def __init__(self, api: Api, namespace: str, folder: Path) -> None:
         self.api = api
         self.namespace = namespace
         self.folder = folder
@@ -51,10 +51,8 @@ class Kubelet:
                 "capacity": claim["spec"]["resources"]["requests"],
                 "accessModes": claim["spec"]["accessModes"],
                 "hostPath": {"path": str(self.folder / name)},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [_NOT_FAR]}]}},
             }
-            if self.zone:
-                term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [self.zone]}]}
-                spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
             with suppress(OSError):  # left from an attempt that was cut short
                 self.api.create("persistentvolumes", {"metadata": {"name": volume}, "spec": spec})
             bound = {

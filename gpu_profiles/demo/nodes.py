@@ -10,7 +10,7 @@ from gpu_profiles.hardware.allocatable import DEFAULT_MAX_PODS
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.profiles.slugs import distinct_slug
 
-HOME_ZONE = "zone-a"  # of every volume, and of every node whose labels name no other
+FAR_ZONE = "far-away"  # the one zone in which no volume can be attached
 _UNDESCRIBED = {"cpu": "8", "memory": "32Gi", "pods": str(DEFAULT_MAX_PODS), "ephemeral-storage": "50Gi"}
 
 
@@ -28,7 +28,10 @@ def node_manifest(group: NodeGroup, number: int = 1, node: NodeType | None = Non
     }
     labels = {key: value for key, value in node.labels.items() if value is not None}
     return {
-        "metadata": {"name": name, "labels": {ZONE: HOME_ZONE, **labels, "kubernetes.io/hostname": name}},
+        "metadata": {
+            "name": name,
+            "labels": {ZONE: next(iter(group.zones), "nearby"), **labels, "kubernetes.io/hostname": name},
+        },
         "spec": {"taints": [taint._asdict() for taint in group.taints]},
         "status": {
             **{field: {**_UNDESCRIBED, **offers} for field in ("capacity", "allocatable")},

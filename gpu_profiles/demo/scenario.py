@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 from gpu_profiles.cluster.groups import Cluster
 from gpu_profiles.demo.hub import ADMIN
 from gpu_profiles.located import Map, names_in, plain, sequence
+from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.manifest import OVERRIDE, PLACEMENT_TRAITS
 from gpu_profiles.profiles.prediction import GROUP_TRAIT
-from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS
-from gpu_profiles.readers.hub import Hub
+from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS, PROFILE_DEFAULTS
+from gpu_profiles.profiles.slugs import distinct_slug
+from gpu_profiles.readers.hub import Hub, is_from_generate
 from gpu_profiles.readers.nodes import portable
 from gpu_profiles.readers.overrides import Layer
 from gpu_profiles.readers.profile_list import TYPED, Profile
@@ -26,6 +28,7 @@ _KEPT = (*PLACEMENT_TRAITS, "image")
 class Scenario(NamedTuple):
     cluster: Cluster
     config: Mapping[str, Any]  # traitlets sections
+    guide: str  # who to log in as, and what to expect
 
 
 def _override(layer: Layer) -> Any:
@@ -56,21 +59,35 @@ def _groups_named(data: Any) -> Iterator[str]:
         yield from _groups_named(child)
 
 
+def _without_nebari_access(profile: Any) -> None:
+    """There is no Keycloak here to judge those keys, so the demo's admin stands for those whom they name."""
+    if isinstance(profile, dict):
+        given = {key: profile.pop(key) for key in NEBARI_ACCESS_KEYS if key in profile}
+        if given and given.get("access") != "all":
+            profile["allowed_users"] = [ADMIN]
+
+
 def scenario_of(hub: Hub) -> Scenario:
     written = [
         each for each in hub.profiles if each.kind == "profile" and each.data and GROUP_TRAIT not in each.layer.actual
     ]
     spawner = Map({**_override(hub.base), "profile_list": [_profile(each) for each in written]})
+    if not hub.settings and any(is_from_generate(each.place) for each in written):
+        config = plain({"KubeSpawner": spawner, "JupyterHub": {"spawner_class": "kubespawner.KubeSpawner"}})
+        guide = "This file has profiles from `generate`, so the hub runs plain KubeSpawner, as yours will."
+        return Scenario(hub.cluster, config, guide)
+
     options = {"complete": True, **options_for(hub, [])}
     # Groups whose GPUs never work are shown too, as they would be.
     options["node_groups"] = {**portable(hub.options, hub.cluster)["node_groups"], **options["node_groups"]}
     for group in options["node_groups"].values():
-        if isinstance(profile := group.get("profile"), dict) and profile.get("access", "all") != "all":
-            # There is no Keycloak here to judge Nebari's `access`, so the demo's admin stands for those whom it names.
-            group["profile"] = {
-                **{key: value for key, value in profile.items() if key not in NEBARI_ACCESS_KEYS},
-                "allowed_users": [ADMIN],
-            }
+        _without_nebari_access(group.get("profile"))
+    for key in PROFILE_DEFAULTS:
+        _without_nebari_access(options.get(key))
     config = plain({"KubeSpawner": spawner, "GPUSpawner": options})
-    groups = {name: {"users": [ADMIN]} for name in _groups_named(config)}
-    return Scenario(hub.cluster, {**config, "JupyterHub": {"load_groups": groups}})
+    members = {name: distinct_slug(name) for name in _groups_named(config)}
+    groups = {name: {"users": [ADMIN, member]} for name, member in members.items()}
+    guide = f"The user {ADMIN} is an admin, and in every group that a profile names."
+    if members:
+        guide += f" To see it as a member of one group, be {listed(members.values(), 'or')}."
+    return Scenario(hub.cluster, {**config, "JupyterHub": {"load_groups": groups}}, guide)

@@ -15,7 +15,7 @@ from gpu_profiles.located import Path, dig, find_opaque, merged, nested, place_o
 from gpu_profiles.profiles.additions import SHM_PATH, shm_volume
 from gpu_profiles.profiles.generate import ProfileDict, is_generated
 from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, read_settings
-from gpu_profiles.readers.hub import NEBARI, PACK, Z2JH, Hub
+from gpu_profiles.readers.hub import GENERATED_BLOCK, NEBARI, PACK, Z2JH, Hub
 from gpu_profiles.readers.recognise import load, read_hubs
 from gpu_profiles.readers.remarks import Edit
 from gpu_profiles.readers.restrictions import options_for
@@ -23,7 +23,6 @@ from gpu_profiles.readers.source import Source
 
 BEGIN = "# gpu-profiles: begin. `gpu-profiles generate --write` rewrites these profiles."
 END = "# gpu-profiles: end"
-_BLOCK = r"(?ms)^( *)# gpu-profiles: begin\b.*?^ *# gpu-profiles: end\b[^\r\n]*"
 _SLOT = "gpu-profiles-slot"  # a list item that holds the block's place while the file is edited
 _EMPTY = {
     NEBARI: "project_name: new\nprovider: existing\nprofiles: {jupyterlab: []}",
@@ -99,6 +98,8 @@ def make_plan(described: Hub, platform: str) -> Plan:
     settings = read_settings(options_for(described, notices))
     if settings.problems:
         raise ValueError(str(settings.problems[0]))
+    if settings.caps.any:
+        notices.append("plain profiles have no caps; use `gpu-profiles bundle` for those")
     hub = described if described.platform == platform else read_hubs(Source("", _EMPTY[platform]), None)[0]
     hub = hub._replace(cluster=settings.cluster)
     own = [each for each in hub.profiles if each.kind == "profile" and not is_generated(each.data)]
@@ -134,23 +135,16 @@ def as_text(plan: Plan, existing: Any) -> str:
     return yaml_text.dump(document)
 
 
-def has_block(source: Source) -> bool:
-    return re.search(_BLOCK, source.text) is not None
-
-
 def without_block(source: Source) -> Source:
     """A file without what an earlier run wrote, but with its lines where they were."""
-    if (
-        len(re.findall(r"(?m)^ *# gpu-profiles: (?:begin|end)\b", source.text))
-        != 2 * len(blocks := re.findall(_BLOCK, source.text))
-        or len(blocks) > 1
-    ):
+    markers = re.findall(r"(?m)^ *# gpu-profiles: (begin|end)\b", source.text)
+    if markers not in ([], ["begin", "end"]):
         raise CannotEdit("it must have one `# gpu-profiles: begin` line and one `# gpu-profiles: end` line, or neither")
-    return source.with_text(re.sub(_BLOCK, lambda block: re.sub(r"[^\r\n]", "", block[0]), source.text))
+    return source.with_text(re.sub(GENERATED_BLOCK, lambda block: re.sub(r"[^\r\n]", "", block[0]), source.text))
 
 
 def _with_slot(source: Source, plan: Plan) -> Source:
-    source = source.with_text(re.sub(_BLOCK, rf"\1- {_SLOT}", source.text))
+    source = source.with_text(re.sub(GENERATED_BLOCK, rf"\1- {_SLOT}", source.text))
     (document,) = [each for each in load(source) if dig(each.data, plan.list_path[0]) is not None] or load(source)[:1]
     existing: Sequence[Any] = dig(document.data, *plan.list_path) or ()
     edits = [

@@ -11,18 +11,11 @@ from gpu_profiles.hardware.instance import Accelerator
 class Shape(NamedTuple):
     compute: int
     memory_slices: int
-    starts: tuple[int, ...]  # the memory slices at which an instance may begin
 
 
-_EIGHT_SLICES = (
-    Shape(1, 1, (0, 1, 2, 3, 4, 5, 6)),
-    Shape(1, 2, (0, 2, 4, 6)),
-    Shape(2, 2, (0, 2, 4)),
-    Shape(3, 4, (0, 4)),
-    Shape(4, 4, (0,)),
-    Shape(7, 8, (0,)),
-)
-_FOUR_SLICES = (Shape(1, 1, (0, 1, 2, 3)), Shape(2, 2, (0, 2)), Shape(4, 4, (0,)))
+# On these, instances can always be placed side by side if their slices add up.
+_EIGHT_SLICES = (Shape(1, 1), Shape(1, 2), Shape(2, 2), Shape(3, 4), Shape(4, 4), Shape(7, 8))
+_FOUR_SLICES = (Shape(1, 1), Shape(2, 2), Shape(4, 4))
 
 # (model, its GB where the model comes in several sizes): (shapes, the GB in each shape's name)
 _MODELS: dict[tuple[str, int | None], tuple[Sequence[Shape], Sequence[int]]] = {
@@ -53,11 +46,12 @@ def shapes_of(accelerator: Accelerator) -> dict[str, Shape] | None:
     return {**shapes, f"{smallest}+me": shapes[smallest]}
 
 
-def _can_place(shapes: Sequence[Shape], taken: int = 0) -> bool:
-    if not shapes:
-        return True
-    spans = (((1 << shapes[0].memory_slices) - 1) << start for start in shapes[0].starts)
-    return any(not span & taken and _can_place(shapes[1:], taken | span) for span in spans)
+def instances_per_gpu(accelerator: Accelerator, profile: str) -> int | None:
+    """How many MIG instances of one profile fill a GPU."""
+    shapes = shapes_of(accelerator) or {}
+    if profile not in shapes:
+        return None
+    return min(whole // part for whole, part in zip(max(shapes.values()), shapes[profile]))
 
 
 def check_layout(accelerator: Accelerator, layout: Mapping[str, int]) -> None:
@@ -77,6 +71,3 @@ def check_layout(accelerator: Accelerator, layout: Mapping[str, int]) -> None:
         available = max(getattr(shape, measure) for shape in shapes.values())
         if needed > available:
             raise ValueError(f"this layout needs {needed} {part} slices, but one {model} has {available}")
-    wanted = [shapes[name] for name, count in layout.items() for _ in range(count)]
-    if not _can_place(sorted(wanted, reverse=True)):
-        raise ValueError(f"these instances cannot all be placed on one {model} without overlapping")

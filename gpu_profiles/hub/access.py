@@ -12,7 +12,7 @@ from gpu_profiles.cluster.placement import LIKELY
 from gpu_profiles.located import mapping, names_in
 from gpu_profiles.profiles.generate import ProfileDict
 from gpu_profiles.profiles.prediction import Prediction
-from gpu_profiles.profiles.settings import Settings
+from gpu_profiles.profiles.settings import Settings, group_key
 
 
 class Person(NamedTuple):
@@ -34,11 +34,6 @@ class Person(NamedTuple):
             return True
         is_member = not self.groups.isdisjoint(map(group_key, names_in(groups)))
         return is_member or self.name.casefold() in map(str.casefold, names_in(users))
-
-
-def group_key(name: str) -> str:
-    """GitHub teams come in any case, and Keycloak's groups with a leading slash."""
-    return name.casefold().removeprefix("/")
 
 
 def _with_allowed_choices(profile: ProfileDict, person: Person) -> ProfileDict | None:

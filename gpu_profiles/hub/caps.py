@@ -10,11 +10,10 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.demand import demand_of
-from gpu_profiles.hub.access import group_key
 from gpu_profiles.hub.pods import has_finished
 from gpu_profiles.located import mapping
 from gpu_profiles.phrases import counted, listed
-from gpu_profiles.profiles.settings import Caps
+from gpu_profiles.profiles.settings import Caps, group_key
 
 
 class Holding(NamedTuple):

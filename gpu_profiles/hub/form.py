@@ -16,6 +16,7 @@ from gpu_profiles.cluster.quantities import describe
 from gpu_profiles.hub.availability import FULL, NEW_MACHINE, READY, UNKNOWN, Availability
 from gpu_profiles.hub.deployment import objection
 from gpu_profiles.located import mapping
+from gpu_profiles.phrases import counted
 from gpu_profiles.profiles import naming
 from gpu_profiles.profiles.generate import ProfileDict, group_of
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, override_of
@@ -40,6 +41,7 @@ class Viewer(NamedTuple):
     pods_may_change: bool  # a hook may yet save a pod that looks impossible
     availability: Callable[[Prediction], Availability]
     is_closed: Callable[[Prediction], bool]
+    most_devices: int | None  # that the caps would ever let them hold
 
 
 @cache
@@ -60,6 +62,9 @@ def _status(prediction: Prediction | None, viewer: Viewer) -> Status:
         return Status(OFF, f"Cannot start: {reason}", f"It {found.reason}." if viewer.is_admin else "")
     if viewer.is_closed(prediction):
         return Status(OFF, "Reserved for other users")
+    most = None if viewer.pods_may_change else viewer.most_devices
+    if most is not None and sum(prediction.demand.devices.values()) > most:
+        return Status(OFF, f"Above your limit of {counted(most, 'GPU')}")
     state, servers, is_exact = viewer.availability(prediction)
     texts = {
         READY: f"Ready now ({servers} free)" if is_exact else f"Likely ready now (up to {servers} free)",

@@ -122,6 +122,7 @@ class GPUSpawner(GPUOptions, KubeSpawner):  # type: ignore[misc]
             bool(self.modify_pod_hook),
             deployment.monitor.availability,
             lambda prediction: access.is_closed(prediction, deployment.settings, person),
+            deployment.settings.caps.most_for(person.groups),
         )
         return render_form(with_slugs(profiles), viewer)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpu_profiles.cluster.fields import Field, Invalid
 from gpu_profiles.lint.rules import RULES
+from gpu_profiles.lint.run import DEFAULT_RULES
 from gpu_profiles.located import locate
 from gpu_profiles.phrases import did_you_mean
 from gpu_profiles.readers.documents import parse
@@ -22,20 +23,28 @@ class Config(NamedTuple):
     nodes: Sequence[str] = ()
     strict: bool = False
 
+    @property
+    def rules(self) -> frozenset[str]:
+        return DEFAULT_RULES.union(self.enable).difference(self.ignore)
+
 
 def no_such_rule(name: str) -> str:
     return f"there is no rule `{name}`{did_you_mean(name, RULES) or '; `gpu-profiles explain` lists them'}"
 
 
-def find_config() -> str | None:
-    """The nearest config file, from the working directory up to the top of its repository."""
-    folder = os.getcwd()
+def _nearest_config(folder: str) -> str | None:
     while True:
         if os.path.isfile(path := os.path.join(folder, FILE_NAME)):
             return os.path.relpath(path)
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return None
         folder = os.path.dirname(folder)
+
+
+def find_config(file: str = "") -> str | None:
+    """The nearest config from a file's folder up to the top of its repository, or else from the working directory."""
+    folder = os.path.abspath(os.path.dirname(file))
+    return _nearest_config(folder) or _nearest_config(os.getcwd())
 
 
 def _rule_names(field: Field) -> list[str]:

@@ -9,7 +9,7 @@ from gpu_profiles.lint.ignores import Ignores
 from gpu_profiles.lint.rules import RULES
 from gpu_profiles.located import Place
 from gpu_profiles.phrases import listed
-from gpu_profiles.readers.hub import Hub
+from gpu_profiles.readers.hub import Hub, is_from_generate
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Edit, Remark
 from gpu_profiles.readers.source import Source
 from gpu_profiles.readers.survey import Outcome, Survey
@@ -44,6 +44,7 @@ class Finding(NamedTuple):
 
 class Report(NamedTuple):
     hub: Hub
+    sources: Sequence[Source]
     findings: Sequence[Finding]
     outcomes: Sequence[Outcome]
 
@@ -97,11 +98,14 @@ def _finding(remarks: Sequence[Remark], hub: Hub) -> Finding:
     others = [f'"{name}"' for name in dict.fromkeys(each.profile for each in remarks) if name and name != first.profile]
     notes = [first.note, f"this also affects {listed(others)}" if others and first.profile else ""]
     edits = {(edit.action, id(edit.place), edit.path): edit for each in remarks for edit in each.edits}
+    help = first.help
+    if is_from_generate(mark.place) and severity(first) != NOTE and first.rule != "generated-twice":
+        help = f"`generate` wrote this, so first run `gpu-profiles generate FILE --write`; if it stays, {help}"
     return Finding(
         first.rule,
         severity(first),
         first.message,
-        first.help,
+        help,
         list(filter(None, notes)),
         mark,
         list(distinct.values())[1:],
@@ -109,9 +113,9 @@ def _finding(remarks: Sequence[Remark], hub: Hub) -> Finding:
     )
 
 
-def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source] = ()) -> Report:
-    """`sources` are the files whose comments may silence a finding."""
-    survey, ignores = Survey(hub), Ignores(sources)
+def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source], nodes: Sequence[Source]) -> Report:
+    """`sources` are the hub's own files. A comment in one of them, or in a node file, may silence a finding."""
+    survey, ignores = Survey(hub), Ignores([*sources, *nodes])
     causes: dict[tuple[str, Hashable], list[Remark]] = {}
     for remark in (*_remarks(survey, enabled), *ignores.remarks):
         if remark.rule in enabled and not (
@@ -122,4 +126,4 @@ def check(hub: Hub, enabled: Collection[str], sources: Sequence[Source] = ()) ->
     findings.sort(
         key=lambda each: (each.mark.source is not hub.place.source, each.mark.source.name, each.mark.start, each.rule)
     )
-    return Report(hub, findings, survey.outcomes)
+    return Report(hub, sources, findings, survey.outcomes)

@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
             except Unreadable as error:
                 yield error, sources
             else:
-                yield from ((hub, [*sources, *self.nodes]) for hub in hubs)
+                yield from ((hub, sources) for hub in hubs)
 
 
 class Result(NamedTuple):
@@ -48,6 +48,15 @@ class Result(NamedTuple):
         return [(report.file, outcome) for report in self.reports for outcome in report.outcomes]
 
 
+def _result(reports: Sequence[Report], failures: Sequence[Unreadable]) -> Result:
+    distinct = {
+        (each.rule, each.message, each.mark.source.name, each.mark.start): each
+        for report in reports
+        for each in report.findings
+    }
+    return Result(reports, list(distinct.values()), failures)
+
+
 def lint(inputs: Inputs, enabled: Collection[str] = DEFAULT_RULES) -> Result:
     """Raises Unreadable only for a node file; any other file's failure is in the result."""
     reports, failures = [], []
@@ -55,10 +64,10 @@ def lint(inputs: Inputs, enabled: Collection[str] = DEFAULT_RULES) -> Result:
         if isinstance(hub, Unreadable):
             failures.append(hub)
         else:
-            reports.append(check(hub, enabled, sources))
-    distinct = {
-        (each.rule, each.message, each.mark.source.name, each.mark.start): each
-        for report in reports
-        for each in report.findings
-    }
-    return Result(reports, list(distinct.values()), failures)
+            reports.append(check(hub, enabled, sources, inputs.nodes))
+    return _result(reports, failures)
+
+
+def together(results: Sequence[Result]) -> Result:
+    reports = [report for result in results for report in result.reports]
+    return _result(reports, [failure for result in results for failure in result.failures])

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpu_profiles.cluster.demand import REQUIRED_TERMS, pod_requests
-from gpu_profiles.cluster.groups import NodeGroup
+from gpu_profiles.cluster.groups import Cluster, NodeGroup
 from gpu_profiles.cluster.quantities import MIB, amount, cpus, hub_memory
 from gpu_profiles.hardware import efa
 from gpu_profiles.hardware.vendors import NVIDIA, vendor_of
@@ -177,29 +177,29 @@ def combine(written: Sequence[ProfileDict], generated: Sequence[ProfileDict], se
     return profiles
 
 
+def _cautions(wanted: GroupProfile, cluster: Cluster) -> Iterator[tuple[str, str]]:
+    group, label = wanted.group, "give the nodes a label of their own, and declare it in `labels`"
+    subject = f"node group {group.name}"
+    if reason := why_unsized(group):
+        yield f"{subject} gets no profile: {reason}", "describe its machines, or set `profile: false`"
+        return
+    if not requirements_for(group, cluster):
+        yield f"{subject} has no label to select, so its servers may land on any node", label
+    elif others := listed(other.name for other in lookalikes(group, cluster)):
+        yield f"no label tells {subject} from {others}, so its servers may land there", label
+    if wanted.fell_back:
+        yield f"none of the default `sizes` fits {subject}, so it gets the usual ones", "give it `sizes` of its own"
+    for node in group.node_types:
+        slices = sum(count for name, count in node.devices.items() if is_shared(group, name))
+        if "pods" in node.offers and slices > (room := node.offers["pods"].safe):
+            yield (
+                f"{subject} has {slices} GPU slices on a node, but its pod limit leaves room for {room} servers",
+                "use fewer slices, or raise the limit and declare it in `machine.max_pods`",
+            )
+            return
+
+
 def cautions(settings: Settings) -> Iterator[tuple[NodeGroup, str, str]]:
     """Where the generated profiles fall short of what was declared, and what to do."""
-    label = "give the nodes a label of their own, and declare it in `labels`"
     for wanted in settings.profiles:
-        group = wanted.group
-        if reason := why_unsized(group):
-            yield (
-                group,
-                f"node group {group.name} gets no profile: {reason}",
-                "describe its machines, or set `profile: false`",
-            )
-        elif not requirements_for(group, settings.cluster):
-            yield (group, f"node group {group.name} has no label to select, so its servers may land on any node", label)
-        elif others := lookalikes(group, settings.cluster):
-            names = listed(other.name for other in others)
-            yield (group, f"no label tells node group {group.name} from {names}, so its servers may land there", label)
-        for node in group.node_types:
-            slices = sum(count for name, count in node.devices.items() if is_shared(group, name))
-            if "pods" in node.offers and slices > node.offers["pods"].safe:
-                room = f"its pod limit leaves room for {node.offers['pods'].safe} servers"
-                yield (
-                    group,
-                    f"node group {group.name} has {slices} GPU slices on a node, but {room}",
-                    "use fewer slices, or raise the limit and declare it in `machine.max_pods`",
-                )
-                break
+        yield from ((wanted.group, *caution) for caution in _cautions(wanted, settings.cluster))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from gpu_profiles.cluster.declaration import CLUSTER_KEYS, read_cluster
 from gpu_profiles.cluster.fields import Field, Invalid, truth
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
 from gpu_profiles.profiles.manifest import OVERRIDE
-from gpu_profiles.profiles.sizes import Size, sizes_for
+from gpu_profiles.profiles.sizes import Size, asked_sizes, usual_sizes
 from gpu_profiles.profiles.slugs import distinct_slug, kubespawner_slug
 
 Value = TypeVar("Value")
@@ -40,6 +40,7 @@ class GroupProfile(NamedTuple):
     images: Sequence[Image]
     override: Mapping[str, Any]
     access: Mapping[str, Any]  # the keys of the profile that say who may use it
+    fell_back: bool  # none of the default sizes fits the group, so it has the usual ones
 
 
 class PodOptions(NamedTuple):
@@ -55,6 +56,11 @@ class PodOptions(NamedTuple):
     runtime_class: str = ""
 
 
+def group_key(name: str) -> str:
+    """GitHub teams come in any case, and Keycloak's groups with a leading slash."""
+    return name.casefold().removeprefix("/")
+
+
 class Caps(NamedTuple):
     per_user: int | None
     per_group: Mapping[str, int]
@@ -62,6 +68,12 @@ class Caps(NamedTuple):
     @property
     def any(self) -> bool:
         return self.per_user is not None or bool(self.per_group)
+
+    def most_for(self, groups: Iterable[str]) -> int | None:
+        """The most that a member of these groups can hold, even if nobody holds anything else."""
+        keys = set(map(group_key, groups))
+        caps = [cap for name, cap in self.per_group.items() if group_key(name) in keys]
+        return min(caps if self.per_user is None else [self.per_user, *caps], default=None)
 
 
 class Settings(NamedTuple):
@@ -167,16 +179,18 @@ def _group_profile(group: NodeGroup, own: Field, shared: Field) -> GroupProfile 
     }
     if gate["access"] or gate["groups"] or gate["users"]:
         access = {"access": gate["access"].choice(("all", "yaml", "keycloak"), "yaml"), **access}
-    sizes = setting("sizes")
+    asked = setting("sizes")
+    sizes = asked_sizes(group, asked, skip_too_large=asked.path[:1] != ("node_groups",))
     return GroupProfile(
         group,
         setting("display_name").text(""),
         setting("description").text(""),
         setting("default").flag(),
-        sizes_for(group, sizes, skip_too_large=sizes.path[:1] != ("node_groups",)),
+        sizes or usual_sizes(group),
         _images(setting("images")),
         setting(OVERRIDE).mapping(),
         access,
+        fell_back=bool(asked.value) and not sizes,
     )
 
 
@@ -184,6 +198,9 @@ def read_settings(config: Mapping[str, Any], complete: bool = False) -> Settings
     """Never raises: what cannot be used is left out and listed in `problems`."""
     root = Field(config)
     cluster, problems = read_cluster(config, complete)
+    for index, problem in enumerate(problems):
+        if problem.at_key and len(problem.path) == 3 and problem.path[2] in (*PROFILE_KEYS, *ACCESS_KEYS):
+            problems[index] = Invalid(problem.path, "belongs under the group's `profile`", at_key=True)
     pod_options = _pod_options(root, problems)
     groups, profiles, group_pod_options = [], [], {}
     for group in cluster.groups:

@@ -224,9 +224,13 @@ def why_unsized(group: NodeGroup) -> str | None:
     return None
 
 
-def sizes_for(group: NodeGroup, asked: Field, skip_too_large: bool = False) -> list[Size]:
-    """The sizes that the operator asks for, or else the usual ones. Raises Invalid."""
-    if why_unsized(group):
+def usual_sizes(group: NodeGroup) -> list[Size]:
+    return [] if why_unsized(group) else list(_usual_sizes(sized_part(group)))
+
+
+def asked_sizes(group: NodeGroup, asked: Field, skip_too_large: bool = False) -> list[Size]:
+    """The sizes that the operator asks for. Raises Invalid."""
+    if not asked or why_unsized(group):
         return []
     group = sized_part(group)
     sizes: dict[str, Size] = {}
@@ -240,4 +244,4 @@ def sizes_for(group: NodeGroup, asked: Field, skip_too_large: bool = False) -> l
         if size.key in sizes:
             raise item.invalid("repeats an earlier size")
         sizes[size.key] = size
-    return list(sizes.values() or _usual_sizes(group))
+    return list(sizes.values())

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpu_profiles.cluster.labels import NODE_PURPOSE
-from gpu_profiles.located import Map, Opaque, Path, Place, Seq, dig, locate, mapping, merged, place_of, sequence
+from gpu_profiles.located import Map, Opaque, Path, Place, Seq, dig, dotted, locate, mapping, merged, place_of, sequence
 from gpu_profiles.phrases import kind_of, nearest
 from gpu_profiles.profiles.manifest import PLACEMENT_TRAITS, items_of
 from gpu_profiles.readers import traits as known_traits
@@ -49,12 +49,19 @@ _TRAITS: dict[str, Path] = {
     "start_timeout": ("startTimeout",),
     "profile_list": ("profileList",),
 }
-_SINGLEUSER_KEYS = (
-    *dict.fromkeys(str(path[0]) for path in _TRAITS.values()),
-    *("allowPrivilegeEscalation", "cloudMetadata", "cmd", "defaultUrl", "events", "extraAnnotations", "extraFiles"),
-    *("extraLabels", "extraPodAffinity", "extraPodAntiAffinity", "extraTolerations", "fsGid", "image"),
-    *("lifecycleHooks", "networkPolicy", "networkTools", "podNameTemplate", "serviceAccountName", "storage", "uid"),
-)
+_OTHER_SINGLEUSER_KEYS = """
+    allowPrivilegeEscalation cloudMetadata cmd defaultUrl events extraAnnotations extraFiles extraLabels
+    extraPodAffinity extraPodAntiAffinity extraTolerations fsGid image lifecycleHooks networkPolicy networkTools
+    podNameTemplate serviceAccountName storage uid
+"""
+# The keys of the sections that shape a pod; at the top, only those that are read here.
+_KEYS: dict[Path, Sequence[str]] = {
+    (): ("singleuser", "hub", "scheduling", "prePuller"),
+    ("singleuser",): [*dict.fromkeys(str(path[0]) for path in _TRAITS.values()), *_OTHER_SINGLEUSER_KEYS.split()],
+    ("singleuser", "memory"): ("guarantee", "limit"),
+    ("singleuser", "cpu"): ("guarantee", "limit"),
+    ("singleuser", "extraResource"): ("guarantees", "limits"),
+}
 _SECTIONS: list[Path] = [
     ("singleuser",),
     *(("singleuser", key) for key in ("memory", "cpu", "extraResource", "storage", "extraNodeAffinity", "image")),
@@ -85,23 +92,25 @@ def schema_remarks(values: Mapping[str, Any]) -> Iterator[Remark]:
     note = "the chart's schema refuses it, so `helm upgrade` fails"
     for path in _SECTIONS:
         if not isinstance(value := dig(values, *path), (dict, Opaque, type(None))):
-            message = f"`{'.'.join(map(str, path))}` must be a map, not {kind_of(value)}"
+            message = f"`{dotted(path)}` must be a map, not {kind_of(value)}"
             yield Remark("rejected-key", message, locate(values, *path), "write a map", note=note)
-    singleuser = mapping(values.get("singleuser"))
-    for key in singleuser:
-        if key not in _SINGLEUSER_KEYS and not isinstance(key, Opaque):
-            guess = nearest(key, _SINGLEUSER_KEYS)
-            help = f"did you mean `{guess}`?" if guess else "remove it, or set the trait under `hub.config.KubeSpawner`"
-            # Older charts and forks had other keys, so only a near miss is sure to be wrong.
-            yield Remark(
-                "rejected-key",
-                f"z2jh has no value `singleuser.{key}`",
-                place_of(singleuser, key),
-                help,
-                note=note,
-                severity="" if guess else WARNING,
-                at_key=True,
-            )
+    for path, keys in _KEYS.items():
+        for key in (section := mapping(dig(values, *path))):
+            if key in keys or isinstance(key, Opaque):
+                continue
+            # Older charts, forks and wrappers have other keys, so only a near miss is sure to be wrong.
+            guess = nearest(key, keys, 0.7 if path else 0.85)
+            if guess or path == ("singleuser",):
+                elsewhere = "remove it, or set the trait under `hub.config.KubeSpawner`"
+                yield Remark(
+                    "rejected-key",
+                    f"z2jh has no value `{dotted((*path, key))}`",
+                    place_of(section, key),
+                    f"did you mean `{guess}`?" if guess else elsewhere,
+                    note=note,
+                    severity="" if guess else WARNING,
+                    at_key=True,
+                )
 
 
 def _storage(singleuser: Mapping[str, Any]) -> tuple[Map, Map]:

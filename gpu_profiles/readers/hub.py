@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gpu_profiles.cluster.groups import Cluster
@@ -12,12 +14,25 @@ from gpu_profiles.readers.facts import Facts
 from gpu_profiles.readers.overrides import Layer, SpawnerKind
 from gpu_profiles.readers.profile_list import Profile
 from gpu_profiles.readers.remarks import INVALID_GROUP, Remark
+from gpu_profiles.readers.source import Source
 
 NEBARI, Z2JH, PACK, NODES = "nebari", "z2jh", "pack", "nodes"
 HOME = "/home/jovyan"
 SPAWNER_SECTION = ("hub", "config", "GPUSpawner")  # in z2jh values
 BUNDLE_MARK = "# Written by `gpu-profiles bundle`."  # starts its snippet, and a file that holds nothing else
+GENERATED_BLOCK = r"(?ms)^( *)# gpu-profiles: begin\b.*?^ *# gpu-profiles: end\b[^\r\n]*"  # from `generate --write`
 COPY_MARK = "# GPUSpawner's node groups are a copy, which that command keeps up to date."  # in the snippet
+
+
+@lru_cache(maxsize=16)
+def generated_span(source: Source) -> range:
+    """The offsets in a file of the profiles that `generate --write` put there."""
+    block = re.search(GENERATED_BLOCK, source.text) if "gpu-profiles: begin" in source.text else None
+    return range(*block.span()) if block else range(0)
+
+
+def is_from_generate(place: Place | None) -> bool:
+    return place is not None and place.start in generated_span(place.source)
 
 
 class Hub(NamedTuple):

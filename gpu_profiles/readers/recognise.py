@@ -213,6 +213,8 @@ def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool 
 
     documents = []
     for source in sources:
+        if not source.text.strip():  # as a command leaves it that failed with its output redirected
+            raise _not_understood(source, [], "z2jh values")
         for document in load(source, as_values=True):
             if not isinstance(document.data, dict) or format_of(document.data) in (NEBARI, NODES):
                 raise source.unreadable("-f takes Helm values; give other files without it, or with --nodes")

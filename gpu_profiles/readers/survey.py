@@ -15,7 +15,8 @@ from gpu_profiles.cluster.groups import NodeGroup
 from gpu_profiles.cluster.labels import INSTANCE_TYPE_LABELS
 from gpu_profiles.cluster.placement import CANNOT_START, CANNOT_TELL, CERTAIN, Placement, fit
 from gpu_profiles.hardware.vendors import vendor_of
-from gpu_profiles.located import Key, Opaque, Path, Place, dig, locate, sequence
+from gpu_profiles.located import Key, Opaque, Path, Place, dig, locate, names_in, sequence
+from gpu_profiles.phrases import counted
 from gpu_profiles.profiles.manifest import POD_TRAITS, build_spec, notebook_of, overridden
 from gpu_profiles.profiles.prediction import GROUP_TRAIT, Prediction, combinations, predict
 from gpu_profiles.readers.hub import Hub
@@ -56,10 +57,22 @@ class Server:
             self.verdict = CANNOT_START
         elif self.opaque or (hub.undecided and not profile.is_dask):
             self.verdict = CANNOT_TELL
-        elif rejected or (hub.facts.fargate and self.devices and not profile.is_dask and self._goes_to_fargate(hub)):
+        elif rejected or self.cap_exceeded(hub) is not None or self._goes_to_fargate(hub):
             self.verdict = CANNOT_START
 
+    def cap_exceeded(self, hub: Hub) -> int | None:
+        """The most devices that any of its users may hold, if that is too few."""
+        if not hub.settings or not hub.settings.caps.any or self.profile.is_dask:
+            return None
+        data = self.profile.data
+        groups = [] if data.get("allowed_users") else names_in(data.get("allowed_groups"))
+        each = [hub.settings.caps.most_for([group]) for group in groups] or [hub.settings.caps.most_for([])]
+        known = [most for most in each if most is not None]
+        return max(known) if len(known) == len(each) and max(known) < sum(self.devices.values()) else None
+
     def _goes_to_fargate(self, hub: Hub) -> bool:
+        if not (hub.facts.fargate and self.devices) or self.profile.is_dask:
+            return False
         from gpu_profiles.readers.provisioning.fargate import capturing
 
         alone = not (hub.cluster.groups or hub.facts.leaves_nodes_out)
@@ -136,10 +149,9 @@ class Survey:
         budget = _SPARE_COMBINATIONS + hub.place.source.text.count("\n") + hub.place.source.text.count("display_name")
         for index, profile in enumerate(hub.profiles):
             if len(self.outcomes) >= budget:
-                skipped = (
-                    f"{len(hub.profiles) - index:,} profiles, past the limit of {budget:,} combinations for this file"
-                )
-                self.remarks.append(not_checked(skipped, profile.name_place))
+                skipped = counted(len(hub.profiles) - index, "profile")
+                what = f"{skipped}, past the limit of {budget:,} combinations for this file"
+                self.remarks.append(not_checked(what, profile.name_place))
                 break
             self._add(profile, min(MAX_COMBINATIONS, budget - len(self.outcomes)))
 

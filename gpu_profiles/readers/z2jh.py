@@ -45,6 +45,8 @@ def values_path(data: Any) -> Path | None:
             for key, child in mapping(each).items()
             if isinstance(child, dict)
         ]
+    if any(str(key).lower() == "singleuser" for key in mapping(data)):
+        return ()  # so that the slip in its case is reported
     return ("jupyterhub",) if dig(data, "nebariapp") else None
 
 

@@ -222,3 +222,40 @@ def test_the_linter_imports_nothing_heavy():
         *(["dataclasses"] if sys.version_info < (3, 14) else []),  # from then on argparse imports it
         "logging",
     }
+
+
+def test_each_file_goes_with_the_settings_beside_it(cli):
+    for folder, settings in (("a", "nodes: nodes.yaml"), ("b", "strict: true")):
+        write(f"{folder}/.gpu-profiles.yaml", settings)
+        write(f"{folder}/values.yaml", SLOPPY)
+    write("a/nodes.yaml", "node_groups: {cpu: {instance: m5.4xlarge}}")
+    done = cli("lint", "a/values.yaml", "b/values.yaml", "--format", "json")
+    assert [each["verdict"] for each in done.json()["profiles"]] == ["starts", "unknown"]
+    assert [done.status, cli("lint", "a/values.yaml").status, cli("lint", "-f", "b/values.yaml").status] == [1, 0, 1]
+    assert "cpu (" in cli("show", "a/values.yaml").out
+    assert "read only once" in cli("lint", "a/values.yaml", "b/values.yaml", "--nodes", "-").err
+
+
+def test_a_file_from_elsewhere_takes_the_working_directory_s_settings(cli, monkeypatch):
+    write("project/.gpu-profiles.yaml", "strict: true")
+    write("values.yaml", SLOPPY)
+    monkeypatch.chdir("project")
+    assert cli("lint", "../values.yaml").status == 1
+
+
+def test_layers_are_counted_and_an_empty_one_is_refused(cli):
+    layers = "-f", write("a.yaml", SLOPPY), "-f", write("b.yaml", "# nothing yet\n")
+    assert " in 2 files." in cli("lint", *layers).out
+    write("b.yaml", "")
+    done = cli("lint", *layers)
+    assert (done.status, "b.yaml: the file is empty" in done.err) == (2, True)
+
+
+def test_an_item_in_brackets_is_shown_with_its_key_but_not_its_neighbours(cli):
+    text = "node_groups:\n  a: {instance: g4dn.xlarge, profile: {sizes: [1, 16]}}"
+    assert "2 |   … sizes: [… 16 …" in cli("lint", "-", stdin=text).out
+
+
+def test_a_file_with_nothing_to_fix_is_not_written(cli):
+    Path(write("a.yaml", "singleuser: {}")).chmod(0o444)
+    assert cli("lint", "a.yaml", "--fix").status == 0

@@ -1,6 +1,8 @@
 import json
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -140,3 +142,34 @@ def test_a_cluster_that_refuses(cli, plane, tmp_path):
 def test_a_file_whose_only_key_is_misspelt(cli):
     done = cli("nodes", "-", stdin="nodegroups: {a: {instance: m5.large}}")
     assert (done.status, "did you mean `node_groups`?" in done.err) == (2, True)
+
+
+def test_without_a_source_it_reads_those_that_the_settings_name(cli, tmp_path):
+    (tmp_path / "cluster.yaml").write_text(as_text(DECLARED))
+    (tmp_path / ".gpu-profiles.yaml").write_text("nodes: [cluster.yaml]")
+    assert cli("nodes") == cli("nodes", "cluster.yaml")
+
+
+@pytest.mark.parametrize(
+    ("delay", "reason"), [(0, "did not answer with a list of nodes"), (1, "did not answer within")]
+)
+def test_a_server_that_is_no_cluster(cli, tmp_path, monkeypatch, delay, reason):
+    gave_up = threading.Event()
+
+    class Website(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if not gave_up.wait(60 * delay):
+                self.send_response_only(200)
+                self.end_headers()
+
+    monkeypatch.setattr(live_nodes, "_SECONDS", 0.1 if delay else 60)
+    with HTTPServer(("127.0.0.1", 0), Website) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        cluster = {"name": "a", "cluster": {"server": f"http://127.0.0.1:{server.server_port}"}}
+        context = {"name": "a", "context": {"cluster": "a"}}
+        (tmp_path / "config").write_text(
+            json.dumps({"clusters": [cluster], "contexts": [context], "current-context": "a"})
+        )
+        done = cli("nodes", "--from-cluster", "--kubeconfig", "config")
+        gave_up.set()
+    assert (done.status, reason in done.err) == (2, True), done.err

@@ -33,6 +33,11 @@ def group_of(provider=None, **declaration):
         ({"instance": "m5.large", "guest_accelerators": [{"name": "x"}]}, "exists only on gcp"),
         ({"instance": "g5.xlarge", "efa": True}, "node_groups.g.efa: g5.xlarge has no EFA interface"),
         ({"allocatable": {"memory": "16GB"}}, "allocatable.memory: must be a Kubernetes quantity, such as 16Gi"),
+        ({"instance": "m5.large", "spot": "maybe"}, "node_groups.g.spot: must be true or false, not 'maybe'"),
+        ({"instance": "p4d.24xlarge", "sharing": {"mig": {}}}, "sharing.mig: needs a count for at least one"),
+        ({"instance": "g5.xlarge", "sharing": {"mig": {"1g.5gb": 1}}}, "node_groups.g.sharing: A10G has no MIG"),
+        ({"instance": "n1-standard-8", "guest_accelerators": [{"name": "a"}] * 2}, "takes one type of GPU"),
+        ({"instance": "m5.large", "accelerator": {"model": "T4"}}, "accelerator.count: is missing"),
         ({"machine": {"vcpus": 4}}, "node_groups.g.machine.memory: is missing"),
     ],
 )

@@ -1,6 +1,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from itertools import takewhile
@@ -65,8 +66,7 @@ def test_it_serves_jupyterlab_on_loopback_and_leaves_nothing_behind(files, profi
     ("text", "message"),
     [("singleuser: {}", "supply them with --nodes"), ("node_groups: {a: 1}", "node_groups.a: must be a map")],
 )
-def test_a_file_without_usable_groups(cli, text, message, monkeypatch):
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
+def test_a_file_without_usable_groups(cli, text, message):
     done = cli("demo", "-", stdin=text)
     assert done.status == 2
     assert message in done.err
@@ -84,4 +84,43 @@ hub:
 """
     (hub,) = read_hubs(Source("values.yaml", text), None)
     groups = scenario_of(hub).config["JupyterHub"]["load_groups"]
-    assert groups == {"staff": {"users": ["admin"]}, "lab": {"users": ["admin"]}}
+    assert groups == {"staff": {"users": ["admin", "staff"]}, "lab": {"users": ["admin", "lab"]}}
+
+
+def scenario_for(text):
+    return scenario_of(read_hubs(Source("config.yaml", text), None)[0])
+
+
+def test_the_admin_stands_for_those_whom_nebari_s_access_names():
+    scenario = scenario_for("node_groups: {t4: {instance: g4dn.xlarge, profile: {groups: [lab], description: Ours}}}")
+    assert scenario.config["GPUSpawner"]["node_groups"]["t4"]["profile"] == {
+        "description": "Ours",
+        "allowed_users": ["admin"],
+    }
+
+
+def test_generated_profiles_are_shown_once_and_without_the_spawner(cli):
+    Path("config.yaml").write_text((Path(__file__).parents[2] / "helm-values/nebari-config.yaml").read_text())
+    cli("generate", "config.yaml", "--write")
+    config = scenario_for(Path("config.yaml").read_text()).config
+    shown = [each["name"] for each in cli("show", "config.yaml", "--format", "json").json()["profiles"]]
+    names = [profile["display_name"] for profile in config["KubeSpawner"]["profile_list"]]
+    assert (names, config["JupyterHub"]["spawner_class"]) == (shown[: len(names)], "kubespawner.KubeSpawner")
+    assert any("T4" in name for name in names)
+
+
+def test_a_machine_that_cannot_run_it(cli, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot use port" in cli("demo", "--port", taken.getsockname()[1]).err
+    monkeypatch.setattr("gpu_profiles.cli.demo.find_spec", lambda name: None)
+    assert "needs its extra" in cli("demo").err
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert "only on Linux" in cli("demo").err
+
+
+def test_a_cache_that_cannot_be_written(cli, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    done = cli("demo")
+    assert (done.status, "could not fetch etcd" in done.err) == (2, True)

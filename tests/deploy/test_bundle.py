@@ -216,3 +216,33 @@ def test_an_option_file_wins_over_groups_that_are_written_into_the_values(cli, s
     cli("bundle", write(as_text(values)), "--nodes", write("max_gpus_per_user: 1", "gpus.yaml"), "--write")
     options = load(Path("config.yaml").read_text())["hub"]["config"]["GPUSpawner"]
     assert options == {"node_groups": GROUPS, "max_gpus_per_user": 1}
+
+
+def test_a_bundle_in_its_own_file_is_checked_and_rewritten_beside_the_values(cli, small_archive):
+    nodes = "--nodes", write(EKSCTL, "cluster.yaml"), "--nodes", write(GPUS, "gpus.yaml")
+    layers = "-f", write(VALUES), "-f", write(cli("bundle", "config.yaml", *nodes, "--doctor").out, "bundle.yaml")
+    assert [cli("bundle", *layers, *more, "--check").status for more in (nodes, ())] == [0, 0]
+    assert "holds no bundle" in cli("bundle", "config.yaml", *nodes, "--check").err
+    write("max_gpus_per_user: 1", "gpus.yaml")
+    assert [cli("bundle", *layers, *nodes, mode).status for mode in ("--check", "--write", "--check")] == [1, 0, 0]
+    assert Path("bundle.yaml").read_text() == cli("bundle", "config.yaml", *nodes, "--doctor").out
+    assert Path("config.yaml").read_text() == VALUES
+
+
+def test_values_that_an_anchor_shares_are_left_alone(cli, small_archive):
+    text = "hub: &hub {extraConfig: {}}\nx-copy: *hub\n"
+    done = cli("bundle", write(text), "--write")
+    assert (done.status, "is left as it is" in done.err, Path("config.yaml").read_text()) == (2, True, text)
+
+
+def test_a_copy_keeps_the_operator_s_choice_of_no_profile(cli, small_archive):
+    profile = {
+        "display_name": "A",
+        "allowed_groups": ["a"],
+        "kubespawner_override": {"extra_resource_limits": {GPU: 1}},
+    }
+    section = {"node_groups": {"t4": {"instance": "g4dn.xlarge", "profile": False}}}
+    values = write(as_text({"singleuser": {"profileList": [profile]}, "hub": {"config": {"GPUSpawner": section}}}))
+    cli("bundle", values, "--nodes", write(EKSCTL, "cluster.yaml"), "--write")
+    copy = load(Path(values).read_text())["hub"]["config"]["GPUSpawner"]["node_groups"]["t4"]
+    assert (copy["profile"], copy["provisioner"]) == (False, "eks-managed")

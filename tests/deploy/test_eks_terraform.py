@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from gpu_profiles.deploy.eks_terraform import NotOnEks, terraform_for
 from gpu_profiles.deploy.hcl import block, quoted
 from tests.support.linting import loud, run_lint
 from tests.support.parts import conda_programs
@@ -222,3 +223,24 @@ resource "aws_eks_fargate_profile" "hub" {
     assert [group.declaration["unknown"] for group in groups] == [["labels"]] * 2
     found = loud(run_lint(f"singleuser:\n  extraResource: {{limits: {{{GPU}: 1}}}}\n", shown))
     assert {("error", "gpu-on-fargate"), ("error", "wrong-machine-image")} <= set(found)
+
+
+@pytest.mark.parametrize(
+    ("group", "reason"),
+    [
+        ({"machine": {"vcpus": 2, "memory": "8Gi"}, "unknown": ["machine"]}, "it names no instance type"),
+        ({"instance": "m5.large", "labels": {"kubernetes.io/os": "windows"}}, "do not run Linux"),
+        ({"instance": "m5.large", "labels": {f"label-{n}": "a" for n in range(40)}}, "more tags"),
+    ],
+)
+def test_what_eks_would_refuse(group, reason):
+    with pytest.raises(NotOnEks, match=reason):
+        terraform_for(cluster_of({"provider": "aws", "node_groups": {"a": group}}))
+
+
+def test_a_gpu_that_the_driver_has_dropped_gets_a_comment():
+    assert "GPUs this old" in terraform_for(cluster_of({"node_groups": {"a": {"instance": "p2.xlarge"}}}))
+
+
+def test_half_a_surrogate_pair_is_replaced():
+    assert quoted("\ud800") == '"\\ufffd"'

@@ -213,3 +213,72 @@ def test_a_bundle_after_generate_warns_of_doubled_profiles(cli):
     assert "twice" not in cli("bundle", write(NEBARI)).err
     generated(cli, "config.yaml", "--write")
     assert "config.yaml has profiles from `generate`" in cli("bundle", "config.yaml").err
+
+
+T4 = "node_groups: {t4: {instance: g4dn.xlarge, labels: {pool: t4}}}"
+
+
+def test_a_slip_in_an_instance_type_is_named_and_costs_no_profile(cli):
+    assert cli("generate", write(NEBARI), "--write").status == 0
+    slipped = Path("config.yaml").read_text().replace("instance: g4dn.12xlarge", "instance: g4dn.12xlarg")
+    done = cli("generate", write(slipped), "--write")
+    assert (done.status, Path("config.yaml").read_text()) == (2, slipped)
+    assert "did you mean `g4dn.12xlarge`" in done.err
+    assert "did you mean `g4dn.12xlarge`" in cli("bundle", "config.yaml").err
+
+
+@pytest.mark.parametrize(
+    ("options", "notice"),
+    [
+        ("max_gpus_per_user: 1", "plain profiles have no caps"),
+        ("gpu_profile: {sizes: [2]}", "none of the default `sizes`"),
+    ],
+)
+def test_an_option_without_effect_is_named(cli, options, notice):
+    assert notice in cli("generate", write(f"{T4}\n{options}")).err
+
+
+def test_a_fault_in_the_generated_block_leads_back_to_generate(cli):
+    cli("generate", write(NEBARI), "--write")
+    text = Path("config.yaml").read_text()
+    smaller = run_lint(text.replace("instance: g4dn.12xlarge", "instance: g4dn.xlarge"))
+    helps = [each.help for each in smaller.findings if each.severity == "error"]
+    assert helps
+    assert all("run `gpu-profiles generate FILE --write`" in help for help in helps)
+    assert "delete that block" in cli("bundle", "config.yaml", "--write").err
+    assert loud(run_lint(Path("config.yaml").read_text())) == [("warning", "generated-twice")]
+
+
+def test_profiles_join_the_list_under_hub_config(cli):
+    values = write("hub:\n  config:\n    KubeSpawner:\n      profile_list:\n        - display_name: Small\n")
+    cli("generate", values, "--nodes", write(T4, "nodes.yaml"), "--write")
+    profiles = load(Path(values).read_text())["hub"]["config"]["KubeSpawner"]["profile_list"]
+    assert list(map(slug_of, profiles)) == ["small", "group-t4"]
+
+
+@pytest.mark.parametrize(
+    ("values", "nodes", "reason"),
+    [
+        ("singleuser: {profileList: [small]}", T4, "templated or malformed"),
+        ("hub: {config: {GPUSpawner: {shared_memory: '${size}'}}}", T4, "shared_memory: is templated"),
+        ("singleuser:\n  profileList: {small: {display_name: Small}}", T4, "not a plain list"),
+    ],
+)
+def test_a_hub_that_cannot_take_them_is_left_alone(cli, values, nodes, reason):
+    done = cli("generate", write(values), "--nodes", write(nodes, "nodes.yaml"), "--write")
+    assert (done.status, reason in done.err, Path("config.yaml").read_text()) == (2, True, values), done.err
+
+
+def test_on_nebari_a_name_that_is_taken_gets_its_group_s(cli):
+    config = "provider: existing\nprofiles: {jupyterlab: [{display_name: 'NVIDIA T4, 16 GB'}]}"
+    profiles = load(generated(cli, write(config), "--nodes", write(T4, "nodes.yaml")))["profiles"]["jupyterlab"]
+    assert profiles[1]["display_name"] == "NVIDIA T4, 16 GB (t4 nodes)"
+
+
+def test_two_kinds_of_restriction_cannot_be_restated_as_one(cli):
+    both = "gpu_profile: {allowed_users: [a], groups: [b]}"
+    assert "plain profiles cannot restrict it" in cli("generate", write(f"{T4}\n{both}"), "--for", "nebari").err
+    choice = {"allowed_users": ["a"], "kubespawner_override": {"extra_resource_limits": {"nvidia.com/gpu": 1}}}
+    profile = {"display_name": "A", "allowed_groups": ["b"], "profile_options": {"a": {"choices": {"a": choice}}}}
+    done = cli("generate", write(str({"singleuser": {"profileList": [profile]}})), "--nodes", write(T4, "nodes.yaml"))
+    assert "audience cannot be copied" in done.err

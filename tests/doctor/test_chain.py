@@ -59,3 +59,8 @@ def test_a_neuron_server_is_not_blamed_for_cpu_builds(server):
     checks = checks_of(server(BASICS | {"/dev/neuron0": ""}, **promise(1, "aws.amazon.com/neuron", "aws")))
     assert (with_status(checks, "fail"), with_status(checks, "skip")) == ([], FRAMEWORKS)
     expect(checks["pytorch"], "skip", "not tried on a Neuron device")
+
+
+def test_without_a_gpu_the_links_are_skipped(server):
+    checks = checks_of(server(BASICS, GPU_PROFILES_VENDOR="amd"), Plan(False, None, 40))
+    assert [checks[name].message for name in ("driver", "visible-devices")] == ["there is no GPU"] * 2

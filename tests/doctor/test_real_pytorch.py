@@ -13,7 +13,7 @@ import pytest
 
 from gpu_profiles.doctor.checks import Check
 from tests.doctor.helpers import ended, eventually, expect
-from tests.support.parts import environment
+from tests.support.parts import with_pytorch
 
 pytestmark = pytest.mark.heavy
 TRAIN = ["doctor", "--train", "--cpu", "--format", "json"]
@@ -32,7 +32,7 @@ sys.stdin.read()
 
 @pytest.fixture(scope="module")
 def python():
-    return environment("torch", "torch==2.13.0", "numpy")
+    return with_pytorch()
 
 
 @pytest.fixture

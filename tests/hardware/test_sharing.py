@@ -1,6 +1,6 @@
 import pytest
 
-from gpu_profiles import find_instance
+from gpu_profiles import Accelerator, find_instance
 from gpu_profiles.hardware.sharing import Sharing, check_sharing, device_resources
 
 
@@ -53,3 +53,9 @@ def test_what_a_node_offers(name, sharing, offered):
 def test_impossible_sharing_is_refused_with_the_reason(name, sharing, reason):
     with pytest.raises(ValueError, match=reason):
         check_sharing(gpus_of(name), sharing)
+
+
+def test_any_layout_is_taken_for_a_gpu_that_is_not_known():
+    accelerator = Accelerator("nvidia", "X900", 2, None)
+    check_sharing(accelerator, mig(_9g_1gb=3))
+    assert device_resources(accelerator, mig(_9g_1gb=3)) == {"nvidia.com/mig-9g.1gb": 6}

@@ -98,3 +98,28 @@ def test_a_group_s_cap_names_only_the_user_s_own_servers():
     )
     assert ledger.reserve("a", Holding("ada", "", 2), [lab], pods) is None  # it replaces that pod
     assert ledger.reserve("f", Holding("other", "", 1), [lab], pods)[0] == "group_cap"
+
+
+async def test_a_profile_whose_every_choice_is_closed_is_closed():
+    option = {"choices": {"large": SIZES["choices"]["large"]}}
+    with pytest.raises(SpawnRefused, match="may not use this profile"):
+        await pod_of(
+            make_spawner(config_of({"profile_list": [{"display_name": "A", "profile_options": {"a": option}}]}))
+        )
+
+
+@pytest.mark.parametrize("names", ["2024", 2024, {"2024"}, [2024]])
+async def test_a_written_restriction_may_be_one_name_or_any_collection(names):
+    config = config_of({"profile_list": [{"display_name": "A", "allowed_groups": names}]})
+    assert await pod_of(make_spawner(config, user=user_named(groups=["2024"])))
+    with pytest.raises(SpawnRefused):
+        await pod_of(make_spawner(config))
+
+
+async def test_a_pod_that_no_label_can_keep_off_reserved_nodes_is_refused():
+    groups = {
+        "open": {"instance": "g5.xlarge"},
+        "closed": {"instance": "g5.xlarge", "profile": {"allowed_users": ["a"]}},
+    }
+    with pytest.raises(SpawnRefused, match="reserved for other users"):
+        await pod_of(make_spawner(config_of({"profile_list": WRITTEN}, node_groups=groups)), profile="any-gpu")

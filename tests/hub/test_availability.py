@@ -87,3 +87,16 @@ def test_counts_follow_a_pod_through_its_life(sees_nodes):
         census.on_pod(change, gone)
         figures.append((*devices_in_use_and_free(census.cluster.groups[0], census), len(census.waiting["t4"])))
     assert figures == [(2, 2, 0), (2, 2, 0), (0, 4, 0)]
+
+
+def test_a_node_that_goes_and_another_tenant_s_pod_that_waits():
+    census = census_of(True, [pod("a", own=False)], [{}], max_nodes=1)
+    assert answer(census) == ("ready", 4)
+    census.on_node({"metadata": {"name": "t4-1"}}, True)
+    assert answer(census) == ("new-machine", 0)
+
+
+def test_without_a_maximum_a_provisioner_grows_and_one_s_own_hardware_does_not():
+    assert answer(census_of(True, picks_machine=True)) == ("new-machine", 0)
+    own = {"instance": None, "allocatable": {"cpu": 8, "memory": "32Gi", "nvidia.com/gpu": 1}}
+    assert answer(census_of(True, [pod("a", "t4-1")], [{}], **own)) == ("full", 0)

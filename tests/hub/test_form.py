@@ -5,10 +5,13 @@ import pytest
 from tests.hub.test_access import RESTRICTED, WRITTEN
 from tests.hub.test_end_to_end import REASON, TOO_MANY
 from tests.support.spawners import GROUPS, config_of, make_spawner, user_named
+from tests.support.values import with_choices
 
 
-async def form_of(profiles=(), user=None, saved=(), **options):
-    spawner = make_spawner(config_of({"profile_list": list(profiles)}, **{"node_groups": GROUPS, **options}), user=user)
+async def form_of(profiles=(), user=None, saved=(), traits=(), **options):
+    spawner = make_spawner(
+        config_of({"profile_list": list(profiles), **dict(traits)}, **{"node_groups": GROUPS, **options}), user=user
+    )
     spawner.user_options = dict(saved)
     return (await spawner.get_options_form()).partition("</style>")[2]
 
@@ -74,3 +77,31 @@ async def test_the_deployment_s_own_template_wins():
     template = "{% for profile in profile_list %}{{ profile.slug }} {% endfor %}"
     spawner = make_spawner(config_of({"profile_form_template": template}, node_groups=RESTRICTED))
     assert await spawner.get_options_form() == "default group-t4 "
+
+
+async def test_a_size_above_the_user_s_caps_is_disabled():
+    caps = {"max_gpus_per_user": 2, "max_gpus_per_group": {"Class": 1}}
+    form = await form_of(saved={"profile": "group-t4x4", "size": "4x"}, **caps)
+    assert (inputs(form, "disabled"), inputs(form, "checked")[-1]) == (["4x"], "1x")
+    assert "Above your limit of 2 GPUs" in form
+    assert inputs(await form_of(user=user_named(groups=["class"]), **caps), "disabled") == ["2x", "4x"]
+
+
+async def test_what_code_decides_is_not_judged():
+    computed = {"display_name": "A", "kubespawner_override": {"node_selector": lambda spawner: {"pool": "none"}}}
+    assert inputs(await form_of([computed]), "disabled") == []
+    assert inputs(await form_of([TOO_MANY], traits={"modify_pod_hook": lambda spawner, pod: pod}), "disabled") == []
+
+
+async def test_a_written_profile_on_reserved_nodes():
+    pinned = {"display_name": "Big", "kubespawner_override": {"node_selector": {"pool": "t4x4"}}}
+    form = await form_of([pinned], node_groups=RESTRICTED)
+    assert (inputs(form, "disabled"), "Reserved for other users" in form) == (["big"], True)
+
+
+async def test_a_choice_that_another_option_can_save_stays_enabled():
+    machine = {pool: {"node_selector": {"pool": pool}} for pool in ("t4", "t4x4")}
+    form = await form_of(
+        [with_choices("A", machine=machine, size={"1": {"cpu_guarantee": 1}, "8": {"cpu_guarantee": 8}})]
+    )
+    assert (inputs(form, "disabled"), "as combined now" in form) == ([], True)

@@ -304,3 +304,31 @@ async def test_what_a_hook_sets_between_spawns_is_kept():
     spawner.clear_state()
     spawner.node_selector["zone"] = "a"
     assert (await pod_of(spawner))["spec"]["nodeSelector"] == {"zone": "a"}
+
+
+async def test_what_a_hook_set_since_outlives_the_profile():
+    spawner = make_spawner(config_of(node_groups=GROUPS))
+    await pod_of(spawner, profile="group-t4")
+    spawner.cpu_limit = 0.5
+    spawner.clear_state()
+    assert (spawner.cpu_limit, spawner.mem_limit) == (0.5, None)
+
+
+async def test_groups_that_look_alike_are_logged(caplog):
+    make_spawner(config_of(node_groups={name: {"instance": "g5.xlarge"} for name in "ab"}))
+    assert "no label tells node group a from b" in caplog.text
+
+
+async def test_what_is_remembered_of_pods_is_bounded(monkeypatch):
+    monkeypatch.setattr("gpu_profiles.hub.deployment._MOST_REMEMBERED", 2)
+    spawner = make_spawner(config_of(node_groups=GROUPS))
+    assert [gpus(await pod_of(spawner, profile="group-t4x4", size=size)) for size in ("1x", "2x", "4x")] == [1, 2, 4]
+    assert len(spawner._deployment._predictions) == 2
+
+
+async def test_a_gpu_profile_that_code_places_still_gets_the_longer_wait():
+    override = {**ONE_GPU, "node_selector": lambda spawner: {}}
+    spawner = make_spawner(config_of({"profile_list": [{**SMALL, "kubespawner_override": override}]}))
+    spawner.user_options = {}
+    await spawner.run_pre_spawn_hook()
+    assert spawner.start_timeout == 1200

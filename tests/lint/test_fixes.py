@@ -1,22 +1,13 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from gpu_profiles.editing import yaml_text
-from gpu_profiles.editing.edits import edited
-from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.lint.fixes import fix, obstacle_to_fix
 from gpu_profiles.lint.run import DEFAULT_RULES, lint
-from gpu_profiles.located import plain
-from gpu_profiles.readers.documents import parse
-from gpu_profiles.readers.remarks import Edit
-from gpu_profiles.readers.scalars import HELM, YAML_1_2
 from gpu_profiles.readers.source import Source
 from tests.lint.test_cases import each_case, nodes_for
-from tests.support.linting import inputs_of, loud, only, run_lint
+from tests.support.linting import fixed, inputs_of, loud, only, run_lint
 
 FIXED_CASES = {
     "gpu-flag-missing",
@@ -28,12 +19,6 @@ FIXED_CASES = {
     "label-as-trait",
     "mig-slice-not-tolerated",
 }
-
-
-def fixed(text, nodes=None):
-    inputs, _ = fix(inputs_of(text, nodes), DEFAULT_RULES)
-    assert fix(inputs, DEFAULT_RULES)[1] == 0
-    return inputs.files[0].text
 
 
 @each_case
@@ -132,52 +117,6 @@ def test_on_the_pack_shared_memory_is_only_advised():
     assert "extraConfig" in only(run_lint(text), "shm-missing").help
 
 
-scalars = (
-    st.none()
-    | st.booleans()
-    | st.integers(-5, 5000)
-    | st.text(max_size=8)
-    | st.sampled_from(["no", "1e3", "010", "a: b", "a,b", "x\ny\n"])
-)
-keys = st.text("abc /:#", min_size=1, max_size=3)
-trees = st.recursive(
-    scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3), max_leaves=12
-)
-documents = st.dictionaries(keys, trees, min_size=1, max_size=4)
-
-
-@given(documents)
-def test_written_yaml_reads_back_in_every_dialect(data):
-    text = yaml_text.dump(data)
-    assert YAML(typ="safe", pure=True).load(text) == data
-    assert [plain(parse(Source("a", text), dialect)[0].data) for dialect in (HELM, YAML_1_2)] == [data, data]
-
-
-def maps_in(place):
-    if isinstance(place.value, dict):
-        yield place
-    for inner in place.value.places.values() if isinstance(place.value, (dict, list)) else ():
-        yield from maps_in(inner)
-
-
-@given(documents, trees, st.sampled_from([yaml_text.dump, yaml_text.flow, json.dumps]), st.data())
-def test_any_map_can_be_added_to_and_no_old_character_is_lost(data, value, write, draw):
-    source = Source("a", write(data))
-    target = draw.draw(st.sampled_from(list(maps_in(parse(source)[0].place))))
-    try:
-        after = edited(source, [Edit("set", target, ("new", "key"), value)])
-    except CannotEdit:
-        assert write is json.dumps  # which writes some characters in a way that YAML does not read
-        return
-    expected = holder = plain(parse(source)[0].data)
-    for key in target.path:
-        holder = holder[key]
-    holder["new"] = {"key": value}
-    assert plain(parse(after)[0].data) == expected
-    remaining = iter(after.text)
-    assert all(character in remaining for character in source.text)
-
-
 def test_layered_values_are_fixed_in_the_file_that_has_the_fault():
     inputs = inputs_of("singleuser: {memory: {limit: 8Gi}}")
     inputs = inputs._replace(files=[], layers=[inputs.files[0], Source("b.yaml", "singleuser: {cpu: {limit: 1}}")])
@@ -187,3 +126,21 @@ def test_layered_values_are_fixed_in_the_file_that_has_the_fault():
         "singleuser: {cpu: {limit: 1}}",
     ]
     assert loud(lint(result)) == []
+
+
+def test_a_fix_that_cannot_be_made_does_not_hold_up_the_others():
+    text = """\
+singleuser:
+  memory: {limit: 8Gi}
+  profileList:
+    - display_name: A
+      kubespawner_override:
+        default: true
+"""
+    assert fixed(text) == text.replace("8Gi", "8G")
+
+
+def test_two_fixes_in_one_map():
+    text = "singleuser:\n  profileList:\n    - {display_name: A, mem_limit: 8G, cpu_limit: 2}\n"
+    expected = "{display_name: A, kubespawner_override: {mem_limit: 8G, cpu_limit: 2}}"
+    assert expected in fixed(text)

@@ -1,42 +1,9 @@
 """Each fault in other shapes than its example, and look-alikes that are no fault."""
 
-import json
-
 import pytest
 
-from gpu_profiles.lint.rule import EXAMPLE_NODES
-from gpu_profiles.located import merged
-from tests.support.linting import loud, marked, only, run_lint, verdicts
-
-GPU = {"node_selector": {"pool": "t4"}, "extra_resource_limits": {"nvidia.com/gpu": 1}}
-SMALL = {"display_name": "Small", "default": True}
-HEALTHY = {
-    "startTimeout": 1200,
-    "storage": {
-        "extraVolumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}],
-        "extraVolumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
-    },
-}
-
-
-def hub(*profiles, nodes=EXAMPLE_NODES, singleuser=(), **options):
-    values = {"singleuser": {**HEALTHY, "profileList": list(profiles), **dict(singleuser)}, **options.pop("values", {})}
-    return run_lint(json.dumps(values, indent=1), nodes, **options)
-
-
-def profile(name="Training", base=GPU, **override):
-    return {"display_name": name, "kubespawner_override": merged(base, override)}
-
-
-def with_choices(name, **options):
-    choices = {
-        option: {
-            "display_name": option,
-            "choices": {key: {"display_name": key, "kubespawner_override": override} for key, override in each.items()},
-        }
-        for option, each in options.items()
-    }
-    return {"display_name": name, "profile_options": choices}
+from tests.support.linting import loud, marked, only, verdicts
+from tests.support.values import GPU, SMALL, hub, profile, with_choices
 
 
 @pytest.mark.parametrize(
@@ -158,38 +125,6 @@ def test_only_the_combination_that_breaks_is_blamed():
     assert only(result, "request-exceeds-node").message.startswith('choice "40" of profile "Any" asks for 40 GiB')
 
 
-@pytest.mark.parametrize(
-    ("name", "misleads"),
-    [
-        ("2x T4", True),
-        ("T4 x2", True),
-        ("Large, 4 GPUs", True),
-        ("V100", True),
-        ("1x T4", False),
-        ("CUDA 12 GPU", False),
-        ("T4 or A100", False),
-        ("G4 GPU, 16 GB GPU RAM", False),
-        ("On a p4.xlarge", False),
-        ("0.5 Tesla T4", False),
-    ],
-)
-def test_promises_in_names(name, misleads):
-    assert loud(hub(SMALL, profile(name))) == [("warning", "misleading-name")] * misleads
-
-
-def test_profiles_for_different_users_may_each_be_the_default():
-    first, second = ({"display_name": name, "default": True, "allowed_groups": [name]} for name in "ab")
-    assert loud(hub(first, second)) == []
-    assert loud(hub(first, {**second, "allowed_groups": ["a"]})) == [("warning", "several-defaults")]
-
-
-def test_slugs_are_made_as_kubespawner_makes_them():
-    assert (
-        "`gpu-1x-a100`"
-        in only(hub({"display_name": "GPU: 1× A100"}, {"display_name": "gpu 1x a100"}), "duplicate-slug").message
-    )
-
-
 def test_without_node_groups_the_instance_type_still_counts():
     on_type = {"node_selector": {"node.kubernetes.io/instance-type": "g4dn.xlarge"}}
     result = hub(
@@ -234,11 +169,3 @@ def test_gpu_spawner_s_profiles_and_additions_are_checked():
     # The real nodes lack the label that the spawner was told of.
     drifted = hub(SMALL, nodes="node_groups: {t4: {instance: g4dn.xlarge}}", values=values)
     assert ("error", "selector-matches-no-group") in loud(drifted)
-
-
-def test_too_many_combinations_are_tried_one_choice_at_a_time():
-    options = {f"o{number}": {"a": {}, "b": {"environment": {f"V{number}": "1"}}} for number in range(30)}
-    options["o7"]["b"] = {"mem_guarantee": "999G"}
-    result = hub(with_choices("Many", **options))
-    assert (len(result.outcomes), loud(result)) == (31, [("error", "request-exceeds-node")])
-    assert "the limit is 1,000" in only(result, "not-checked").message

@@ -248,3 +248,30 @@ def test_a_written_slug_is_never_taken():
 )
 def test_cautions(groups, caution):
     assert caution in next(cautions(read_settings({"node_groups": groups})))[1]
+
+
+@pytest.mark.parametrize(
+    ("group", "caution"),
+    [
+        ({"allocatable": {"cpu": 4, "memory": "8Gi"}}, "has no label to select"),
+        ({"instance": "t3.nano"}, "t3.nano leaves no room for a server"),
+        ({"instance": "g5.xlarge", "unknown": ["sharing"]}, "nothing says which devices its nodes offer"),
+        ({"instance": ["g4dn.xlarge", "g4dn.2xlarge"], "sharing": {"time_slicing": 40}}, "40 GPU slices on a node"),
+    ],
+)
+def test_a_group_that_cannot_be_served_fully_gets_one_caution(group, caution):
+    ((_, said, _),) = cautions(read_settings({"node_groups": {"a": group}}))
+    assert caution in said
+
+
+def test_the_size_alone_decides_the_devices():
+    base = {"extra_resource_limits": {"nvidia.com/gpu": 1, "example.org/fuse": 1}}
+    (made,) = profiles_for(base, a={"instance": "m5.xlarge"})
+    assert made["kubespawner_override"]["extra_resource_limits"] == {"nvidia.com/gpu": None}
+
+
+def test_a_size_holds_only_what_is_known_of_its_node():
+    group = {"labels": {"pool": "a"}, "allocatable": {"nvidia.com/gpu": 1, "vpc.amazonaws.com/efa": 1}}
+    size = sizes(profiles_for(a=group)[1])["1x"]
+    assert size.keys() == {"extra_resource_limits", "environment"}
+    assert size["extra_resource_limits"] == {"nvidia.com/gpu": 1, "vpc.amazonaws.com/efa": 1}

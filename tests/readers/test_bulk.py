@@ -64,3 +64,14 @@ def test_only_bulk_files_may_pass_the_size_limit(tmp_path, encoding):
     assert len(read_bulk(Source.read(str(tmp_path / "nodes"))).data["items"]) == 3
     with pytest.raises(Unreadable, match="limit of 16 MiB"):
         Source.read(str(tmp_path / "values"))
+
+
+def test_json_that_is_nested_too_deeply():
+    with pytest.raises(Unreadable, match="nested too deeply"):
+        read('{"kind": "NodeList", "metadata": ' + "[" * 100_000)
+
+
+def test_taints_that_the_quick_reader_cannot_read_go_to_the_parser():
+    text = kubectl_yaml(node_list(node("a", taints=[(GPU, "a", "NoSchedule")]))).replace("value: a", "value: [a")
+    with pytest.raises(Unreadable, match="not valid YAML"):
+        read(text)

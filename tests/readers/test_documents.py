@@ -19,6 +19,7 @@ def data_of(text, dialect=YAML_1_2):
         ("1.0", 1, 1.0),
         ("1e3", 1000, 1000.0),
         ("2024-01-01", "2024-01-01", "2024-01-01"),
+        ("0x10", 16, 16),
         ("1:30", "1:30", "1:30"),
         ("~", None, None),
         ("!!str 1", "1", "1"),
@@ -101,3 +102,13 @@ def test_refusals_name_the_place_and_the_cause(text, message):
     with pytest.raises(Unreadable) as refusal:
         data_of(text)
     assert message in str(refusal.value)
+
+
+def test_anchors_on_scalars_and_keys():
+    assert plain(data_of("&key a: &value 1\nb: {*key : *value}")) == {"a": 1, "b": {"a": 1}}
+    with pytest.raises(Unreadable, match="a key must be text"):
+        data_of("a: &list [1]\n*list : 2")
+
+
+def test_only_for_helm_does_a_merge_overwrite_the_keys_above_it():
+    assert [data_of("a: &a {x: 1}\nb: {x: 2, <<: *a}", dialect)["b"]["x"] for dialect in (HELM, YAML_1_2)] == [1, 2]

@@ -4,6 +4,7 @@ import pytest
 
 from gpu_profiles.located import merged
 from tests.support.linting import loud, only, run_lint, verdicts
+from tests.support.tools import cluster_of
 
 SIZE = {"cpu_limit": 2, "cpu_guarantee": 1, "mem_limit": "8G", "mem_guarantee": "4G"}
 GROUPS = {name: {"instance": "m5.xlarge"} for name in ("general", "user", "worker")}
@@ -106,3 +107,62 @@ def test_keys_that_nebari_refuses():
     assert "`mem_limit`" in only(nebari({"mem_limit": None}), "rejected-key").message
     assert loud(run_lint("project_name: a\nproject_name: b")) == [("error", "duplicate-key")]
     assert loud(nebari(groups={"a": {"instance": "m5.large", "accelerators": []}}, qhub_version="0.4.3")) == []
+
+
+def worker_verdicts(profile):
+    result = nebari(profiles={"dask_worker": {"W": profile}})
+    return {outcome.profile.name: outcome.verdict for _, outcome in result.outcomes if outcome.profile.is_dask}
+
+
+def test_dask_profiles():
+    terms = [{"matchExpressions": [{"key": "disk", "operator": "Exists"}]}]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    assert worker_verdicts({"worker_extra_pod_config": {"affinity": affinity}}) == {"W": "cannot-start"}
+    assert worker_verdicts({"image": "a:1", "scheduler_cores": "64"}) == {
+        "W": "starts",
+        "W (scheduler)": "cannot-start",
+    }
+    assert worker_verdicts("${worker}") == {"W": "unknown"}
+    assert worker_verdicts([]) == {"W": "cannot-start"}
+
+
+def test_an_old_release_rounds_cpus_down():
+    assert [verdicts(nebari({"cpu_guarantee": 2.5}, version)) for version in ("2024.4.1", "2024.5.1")] == [
+        ["starts"],
+        ["cannot-start"],
+    ]
+
+
+def test_where_the_profiles_come_from():
+    custom = nebari(jupyterhub={"overrides": {"custom": {"profiles": [{"display_name": "Own"}]}}})
+    assert custom.outcomes[0][1].profile.name == "Own"
+    assert verdicts(nebari(profiles="${profiles}")) == ["unknown"]
+    assert "must be a list" in only(nebari(profiles={"jupyterlab": "A"}), "malformed-profile").message
+    assert loud(run_lint("provider: aws\nprofiles: {jupyterlab: [{display_name: A, kubespawner_override: []}]}")) == [
+        ("error", "malformed-profile")
+    ]
+
+
+def test_the_labels_of_a_preemptible_gke_group():
+    group = {"instance": "e2-standard-4", "preemptible": True, "labels": {"team": "a"}}
+    (read,) = cluster_of({"google_cloud_platform": {"node_groups": {"g": group}}}).groups
+    assert read.spot
+    assert read.node_types[0].labels.items() >= {"team": "a", "cloud.google.com/gke-preemptible": "true"}.items()
+
+
+def test_what_nebari_s_schema_wants_beside_a_key():
+    assert (
+        only(nebari(profiles={"jupyterlab": [{"display_name": "A", "users": ["a"]}]}), "rejected-key").help
+        == "add `access: yaml`"
+    )
+    assert "no provider `amazon`" in only(run_lint("project_name: a\nprovider: amazon"), "rejected-key").message
+    group = {"a": {"instance": "m5.large", "launch_template": {}}}
+    assert [loud(nebari(version=version, groups=group)) for version in ("2024.9.1", "2024.11.1")] == [
+        [],
+        [("error", "rejected-key")],
+    ]
+
+
+def test_a_group_that_is_indented_too_little():
+    result = nebari(amazon_web_services={"region": "us-west-2", "t4": {"instance": "g4dn.xlarge"}})
+    assert only(result, "rejected-key").help == "indent it under `node_groups:`"

@@ -59,6 +59,9 @@ def test_empty_sections_are_the_defaults(text):
     [
         "singleuser:\n  memory:\n    guarantee: {{ .Values.size }}",
         "singleuser:\n  profileList: ${profiles}",
+        "singleuser:\n  memory: ${memory}",
+        "singleuser: ${everything}",
+        "hub: {extraFiles: {a: {mountPath: /etc/jupyterhub_config.d/a.py, stringData: modify_pod_hook}}}",
         "singleuser:\n  nodeSelector: {pool: 'ENC[AES256_GCM,data:x]'}",
         "singleuser:\n  {{- if .Values.big }}\n  memory: {guarantee: 999G}\n  {{- end }}",
         "hub:\n  extraConfig:\n    a: c.KubeSpawner.profile_list = make()",
@@ -71,8 +74,18 @@ def test_what_cannot_be_known_is_reported_and_is_no_error(text):
     assert "error" not in dict(loud(result))
 
 
-def test_a_misspelt_section_is_not_passed_over():
-    assert only(run_lint("singleuser: {profilelist: []}"), "rejected-key").help == "did you mean `profileList`?"
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("singleuser: {profilelist: []}", "profileList"),
+        ("singleUser: {}", "singleuser"),
+        ("{hub: {}, single_user: {}, proxy: {}}", "singleuser"),
+        ("singleuser: {memory: {guarentee: 1G}}", "guarantee"),
+        ("singleuser: {extraResource: {limit: {}}}", "limits"),
+    ],
+)
+def test_a_misspelt_section_is_not_passed_over(text, meant):
+    assert only(run_lint(text), "rejected-key").help == f"did you mean `{meant}`?"
 
 
 @pytest.mark.parametrize(
@@ -90,3 +103,32 @@ def test_the_pack_s_own_code_decides_volumes_and_affinity(override, rule):
         f"jupyterhub: {{custom: {{profiles: [{{display_name: A, kubespawner_override: {override}}}]}}}}", EXAMPLE_NODES
     )
     assert [name for _, name in loud(result)] == [rule]
+
+
+@pytest.mark.parametrize(
+    "singleuser",
+    [
+        "{extraPodConfig: {hostIPC: true}}",
+        "{storage: {extraVolumes: [{name: a}]}}",
+        "{profileList: [{display_name: A}]}",
+    ],
+)
+def test_values_that_the_pack_replaces(singleuser):
+    result = run_lint(f"nebariapp: {{enabled: true}}\njupyterhub: {{singleuser: {singleuser}}}", EXAMPLE_NODES)
+    assert "the pack" in only(result, "setting-ignored").message
+
+
+def test_the_pack_without_profiles_of_its_own_takes_the_chart_s():
+    result = run_lint("jupyterhub: {custom: {profiles: []}, singleuser: {profileList: [{display_name: A}]}}")
+    assert (loud(result), [outcome.profile.name for _, outcome in result.outcomes]) == ([], ["A"])
+
+
+def test_a_file_whose_mount_path_a_wrapper_supplies():
+    assert loud(run_lint("basehub: {jupyterhub: {singleuser: {extraFiles: {a: {data: {b: c}}}}}}")) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"), [("node_groups: {}", "-f takes Helm values"), ("colour: red", "expected z2jh values")]
+)
+def test_a_layer_that_holds_no_values(text, reason):
+    assert reason in lint(Inputs(layers=[source(text)])).failures[0].reason

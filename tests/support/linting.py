@@ -2,6 +2,7 @@
 
 from textwrap import dedent
 
+from gpu_profiles.lint.fixes import fix
 from gpu_profiles.lint.run import DEFAULT_RULES, Inputs, lint
 from gpu_profiles.readers.source import Source
 
@@ -37,3 +38,9 @@ def marked(mark):
 
 def verdicts(result):
     return [outcome.verdict for _, outcome in result.outcomes if not outcome.profile.is_dask]
+
+
+def fixed(text, nodes=None):
+    inputs, _ = fix(inputs_of(text, nodes), DEFAULT_RULES)
+    assert fix(inputs, DEFAULT_RULES)[1] == 0
+    return inputs.files[0].text

@@ -58,5 +58,9 @@ def nebari_python():
     return environment("nebari", "nebari==2025.10.1", python=conda_programs("python=3.12") / "python")
 
 
+def with_pytorch():
+    return environment("torch", "torch==2.13.0", "numpy")
+
+
 if __name__ == "__main__":
     print(fetch(sys.argv[1:], say=lambda message: print(message, file=sys.stderr)))

@@ -30,6 +30,11 @@ def _excerpt(mark: Mark) -> tuple[str, str, str]:
     margin = text[line_start:start] if start - line_start < 200 else "…"
     if not re.fullmatch(r"[\s-]*", margin):
         margin = margin[: len(margin) - len(margin.lstrip())] + "… "
+        owner = place.parent if place and place.key_start == place.key_end else None
+        if owner and line_start <= owner.key_start < owner.key_end:  # an item in brackets has no key of its own
+            margin += (
+                f"{text[owner.key_start : owner.key_end][:_LONGEST_VALUE]}: [{'… ' if place and place.key else ''}"
+            )
     rest = text[end : min(line_end, end + 200)].strip()
     colon = ":" if rest.startswith(":") else ""
     rest = rest.removeprefix(":").strip()
@@ -111,7 +116,8 @@ def summary(result: Result) -> str:
         judged = {id(outcome.profile) for _, outcome in result.outcomes}
         judged -= {id(outcome.profile) for _, outcome in result.outcomes if outcome.verdict == CANNOT_TELL}
         others = sum(len(report.hub.profiles) for report in result.reports) - len(judged)
-        parts.append(f"{found or 'No findings'} in {counted(len({report.file for report in result.reports}), 'file')}.")
+        files = {source.name for report in result.reports for source in report.sources}
+        parts.append(f"{found or 'No findings'} in {counted(len(files), 'file')}.")
         parts.append(f"{counted(len(judged), 'profile')} checked, {others} could not be.")
     if result.failures:
         parts.append(f"{counted(len(result.failures), 'file')} could not be read.")

@@ -35,7 +35,7 @@ TOPICS = {
     "Making use of the GPUs": usage,
     "The spawn form": form,
     "Starting up": startup,
-    "The bundle": bundle,
+    "Bundles and generated profiles": bundle,
     "Files": files,
 }
 

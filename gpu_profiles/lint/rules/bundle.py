@@ -1,4 +1,4 @@
-"""What `gpu-profiles bundle` wrote, beside what it would write now."""
+"""What `gpu-profiles bundle` and `generate` wrote, beside what they would write now."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from gpu_profiles.lint.rule import rule, whole_file
 from gpu_profiles.located import Path, dig, dotted, locate, mapping
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.settings import ACCESS_KEYS
-from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, Hub
+from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, Hub, is_from_generate
 from gpu_profiles.readers.remarks import WARNING, Remark
 from gpu_profiles.readers.survey import Survey
 
@@ -87,3 +87,30 @@ def stale_bundle(survey: Survey) -> Iterator[Remark]:
                 (locate(hub.declared, *path), "the source") for path in paths if dig(hub.declared, *path) is not None
             ],
         )
+
+
+@rule(
+    WARNING,
+    whole_file("""
+        singleuser:
+          profileList:
+            - display_name: Small
+            # gpu-profiles: begin  # wrong
+            - display_name: Generated  # wrong
+            # gpu-profiles: end  # wrong
+        hub:
+          config:
+            JupyterHub: {spawner_class: gpu-profiles}
+            GPUSpawner:
+              node_groups:
+                t4: {instance: g4dn.xlarge}
+    """),
+)
+def generated_twice(survey: Survey) -> Iterator[Remark]:
+    """A hub has profiles from `generate`, and GPUSpawner generates them again, so users see each twice."""
+    hub = survey.hub
+    plain = [profile for profile in hub.profiles if profile.is_written and is_from_generate(profile.place)]
+    if plain and hub.settings and hub.settings.profiles:
+        message = "`generate` wrote these profiles, and GPUSpawner makes its own of the same groups"
+        help = "delete the block between the `# gpu-profiles:` markers"
+        yield Remark("generated-twice", message, plain[0].place, help)

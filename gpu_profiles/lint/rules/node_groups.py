@@ -123,7 +123,7 @@ def unreachable_gpu_group(survey: Survey) -> Iterator[Remark]:
             idle = group.min_nodes and hub.platform == NEBARI
             message = f"no profile can use the accelerators of {group.name}"
             message += f", which keeps {counted(group.min_nodes, 'node')} running" if group.min_nodes else ""
-            help = "add a profile that selects it and asks for its devices, or remove the group"
+            help = "let `gpu-profiles generate` or `bundle` make its profile, write one yourself, or remove the group"
             yield Remark("unreachable-gpu-group", message, group.place, help, severity=WARNING if idle else "")
 
 
@@ -167,8 +167,8 @@ def untainted_gpu_group(survey: Survey) -> Iterator[Remark]:
 def generated_profile_falls_short(survey: Survey) -> Iterator[Remark]:
     """GPUSpawner cannot make a profile that serves a group fully.
 
-    No label may tell the group from another, its machines may not be known, or its pod limit may be
-    lower than its number of GPU slices.
+    No label may tell the group from another, its machines may not be known, the default sizes may be
+    too large for it, or its pod limit may be lower than its number of GPU slices.
     """
     if survey.hub.settings:
         from gpu_profiles.profiles.generate import cautions

@@ -120,7 +120,7 @@ def _stranding(survey: Survey, server: Server, group: NodeGroup, node: NodeType)
         name: offer.likely - servers * server.demand.requests.get(name, name == "pods")
         for name, offer in node.offers.items()
     }
-    for other in survey.landing_on(group):
+    for other in survey.landing_on(group) if left.get("pods", 1) else ():
         if resource in other.devices and all(n <= left.get(name, n) for name, n in other.demand.requests.items()):
             return None  # a smaller profile can use the rest
     scarce = min(

@@ -20,10 +20,7 @@ _SIZES = {"cpu_guarantee": "cores", "cpu_limit": "cores_limit", "mem_guarantee":
 
 def as_number(value: Any) -> Any:
     """Nebari's schema turns "2" into 2."""
-    try:
-        return float(value) if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal() else value
-    except ValueError:
-        return value
+    return float(value) if isinstance(value, str) and value.strip().replace(".", "", 1).isdecimal() else value
 
 
 def _layer(data: Mapping[str, Any], role: str, selector: Mapping[str, Any], tolerations: Sequence[Any]) -> Layer:

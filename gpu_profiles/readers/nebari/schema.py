@@ -101,6 +101,11 @@ def schema_remarks(config: Mapping[str, Any], release: Release) -> Iterator[Rema
     if (provider := provider_of(config)) in SECTIONS:
         for group in mapping(dig(config, SECTIONS[provider], "node_groups")).values():
             yield from _refused(group, "a node group", _GROUP_KEYS[provider], release)
+        for key, value in (section := mapping(config.get(SECTIONS[provider]))).items():
+            if dig(value, "instance") and key != "node_groups":
+                message = f"`{key}` looks like a node group, but stands beside `node_groups`"
+                help = "indent it under `node_groups:`"
+                yield Remark("rejected-key", message, place_of(section, key), help, note=_NOTE, at_key=True)
     elif provider not in ("local", "existing", "do"):
         message = f"Nebari has no provider `{provider}`"
         yield Remark(

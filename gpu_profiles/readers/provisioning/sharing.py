@@ -9,17 +9,10 @@ from gpu_profiles.cluster.fields import Field, Invalid
 from gpu_profiles.cluster.labels import GKE_PARTITION, GKE_SHARING
 from gpu_profiles.cluster.machines import read_sharing
 from gpu_profiles.hardware.instance import Accelerator
-from gpu_profiles.hardware.mig import shapes_of
 from gpu_profiles.hardware.sharing import check_sharing, mig_profile_of
 from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU
 
 STRATEGY_LABEL = "nvidia.com/gpu.sharing-strategy"
-
-
-def instances_per_gpu(accelerator: Accelerator, profile: str) -> int | None:
-    """How many MIG instances of one profile fill a GPU."""
-    shape = (shapes_of(accelerator) or {}).get(profile)
-    return len(shape.starts) if shape else None
 
 
 def _unchecked(gpus: int, labels: Mapping[str, Any], offered: Mapping[str, int], profile: str) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from gpu_profiles.cluster.fields import Field, Invalid, truth
 from gpu_profiles.cluster.labels import EKS_GROUP
 from gpu_profiles.cluster.names import is_label_value
 from gpu_profiles.located import Map, Opaque, Place, Seq, dig, find_opaque, locate, mapping, place_of, sequence
+from gpu_profiles.phrases import nearest
 from gpu_profiles.readers.facts import AUTOSCALER, KARPENTER, OTHER_TOOL
 from gpu_profiles.readers.nodes import remark_on
 from gpu_profiles.readers.provisioning import images
@@ -21,6 +22,20 @@ from gpu_profiles.readers.remarks import not_checked
 from gpu_profiles.readers.tools import api_kind, refusing
 
 _DEFAULT_INSTANCE, _DEFAULT_COUNT = "m5.large", 2
+_SECTIONS = ("nodeGroups", "managedNodeGroups", "fargateProfiles")
+_INSTANCE_KEYS = ("instanceType", "instanceTypes", "instancesDistribution", "instanceSelector")
+_GROUP_KEYS = (*_INSTANCE_KEYS, "minSize", "maxSize", "desiredCapacity", "labels", "taints", "amiFamily")
+
+
+def _misspelt(field: Field, keys: Sequence[str], found: Collector) -> list[str]:
+    """Report the near misses of some keys, and return those that were meant. eksctl has many more."""
+    meant = []
+    for key in field.mapping():
+        if key not in keys and (guess := nearest(key, keys, 0.85)):
+            problem = Invalid((*field.path, key), f"unknown key; did you mean `{guess}`?", at_key=True)
+            found.remarks.append(remark_on(problem, place_of(field.value, key)))
+            meant.append(guess)
+    return meant
 
 
 def _instances(group: Field, declared: Map, found: Collector) -> None:
@@ -118,7 +133,8 @@ def _read_group(group: Field, config: Mapping[str, Any], managed: bool, found: C
     if not name:
         raise group["name"].invalid("is missing")
     place = place_of(written, "name")
-    _instances(group, declared, found)
+    if set(_misspelt(group, _GROUP_KEYS, found)).isdisjoint(_INSTANCE_KEYS):
+        _instances(group, declared, found)
     _sizes(written, declared, managed)
     copy_keys(declared, written, labels="labels", taints="taints")
     if "taints" in declared:
@@ -152,7 +168,9 @@ def _read_group(group: Field, config: Mapping[str, Any], managed: bool, found: C
 
 def _read_config(config: Mapping[str, Any], found: Collector) -> None:
     root = Field(config)
-    for key in ("nodeGroups", "managedNodeGroups", "fargateProfiles"):
+    if _misspelt(root, _SECTIONS, found):
+        found.learn(makers=[OTHER_TOOL])
+    for key in _SECTIONS:
         if isinstance(config.get(key), Opaque):
             found.remarks.append(not_checked(f"`{key}` is templated", place_of(config, key)))
             found.learn(makers=[OTHER_TOOL])

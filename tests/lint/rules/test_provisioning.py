@@ -151,3 +151,25 @@ def test_zones_of_volumes(values, classes, found):
     nodes = eksctl(availabilityZones=["a", "b"], managedNodeGroups=groups)
     hub = as_text({"singleuser": {"profileList": profiles, **values}})
     assert severities("gpu-zone-lacks-volumes", hub, nodes, *classes) == found
+
+
+def test_the_namespace_of_a_helm_release_settles_a_fargate_selector():
+    nodes = eksctl(managedNodeGroups=[GPU_GROUP], fargateProfiles=[{"name": "a", "selectors": [{"namespace": "lab"}]}])
+    releases = (
+        {"metadata": {"namespace": name}, "spec": {"values": json.loads(gpu_hub())}} for name in ("lab", "other")
+    )
+    assert [severities("gpu-on-fargate", as_text(each), nodes) for each in releases] == [["error"], []]
+
+
+def test_homes_on_shared_storage_are_in_no_zone():
+    groups = {"cpu": {"instance": "m5.large", "zones": ["a", "b"]}, "gpu": {"instance": "g5.xlarge", "zones": ["a"]}}
+    values = json.loads(gpu_hub())
+    values["singleuser"]["profileList"].append({"display_name": "Small"})
+    assert severities("gpu-zone-lacks-volumes", as_text(values), {"node_groups": groups}) == ["warning"]
+    values["singleuser"]["storage"] = {"dynamic": {"storageAccessModes": ["ReadWriteMany"]}}
+    assert severities("gpu-zone-lacks-volumes", as_text(values), {"node_groups": groups}) == []
+
+
+def test_a_pool_that_is_left_out_evicts_nobody():
+    pool = node_pool(requirement("node.kubernetes.io/instance-type", "g5.xlarge"))
+    assert severities("consolidation-evicts-server", gpu_hub(), pool, {"gpu_profile": {"sizes": "all"}}) == []

@@ -95,3 +95,27 @@ def test_without_profiles_tags_are_compared_with_the_group():
         "no autoscaler tag of gpu announces the label `pool`",
         "autoscaler tags of gpu announce `spot`, which its nodes lack",
     ]
+
+
+def test_a_tag_that_draws_pods_which_cannot_land():
+    nodes = config(tags={"label/pool": "cpu"})
+    nodes["managedNodeGroups"] = [{"name": "cpu", "labels": {"pool": "cpu"}}]
+    assert findings(gpu_hub(0, node_selector={"pool": "cpu", "kubernetes.io/os": "linux"}), nodes) == [
+        ("warning", "an autoscaler tag of gpu announces `pool=cpu`, but its nodes have `pool=gpu`")
+    ]
+
+
+def test_only_the_label_that_lacks_a_tag_is_named():
+    selector = {"kubernetes.io/os": "linux", "pool": "gpu"}
+    assert findings(gpu_hub(node_selector=selector), config()) == [
+        ("error", "no autoscaler tag of gpu announces the label `pool`")
+    ]
+
+
+def test_a_managed_group_s_own_label_tags_are_not_read():
+    assert findings(SELECTING, config("managedNodeGroups", tags={"label/pool": "other"})) == []
+
+
+def test_neuron_cores_need_no_tag_of_their_own():
+    nodes = config(instanceType="inf2.xlarge", tags={"label/pool": "gpu", "resources/aws.amazon.com/neuron": "1"})
+    assert [each for each in run_lint(as_text(nodes)).findings if each.rule == "cannot-scale-from-zero"] == []

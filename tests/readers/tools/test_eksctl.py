@@ -2,7 +2,7 @@ import pytest
 
 from gpu_profiles.readers.source import Unreadable
 from tests.support.linting import loud, marked, only, run_lint, verdicts
-from tests.support.tools import GPU, TAG, as_text, cluster_of, eksctl, gpu_hub, groups_of, read, types_of
+from tests.support.tools import GPU, TAG, as_text, cluster_of, eksctl, gpu_hub, groups_of, read, text_at, types_of
 
 
 def group(section="managedNodeGroups", config=None, **keys):
@@ -136,3 +136,61 @@ def test_a_broken_structure_is_refused_at_its_line(sections, reason):
     with pytest.raises(Unreadable, match=reason) as refusal:
         read(eksctl(**sections))
     assert refusal.value.position[0] > 7
+
+
+def one_group(section="managedNodeGroups", **keys):
+    return eksctl(**{section: [{"name": "a", "instanceType": "p5.48xlarge", **keys}]})
+
+
+def test_efa_and_windows():
+    (group,) = cluster_of(one_group(efaEnabled=True, amiFamily="WindowsServer2022CoreContainer")).groups
+    (kind,) = group.node_types
+    assert (kind.offers["vpc.amazonaws.com/efa"].high, kind.labels["kubernetes.io/os"]) == (32, "windows")
+
+
+def test_mixed_stands_for_the_distribution_s_types():
+    assert groups_of(one_group(instanceType="mixed", instanceSelector={"allow": "^p5.48"}))["a"]["instance"] == [
+        "p5.48xlarge"
+    ]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"overrideBootstrapCommand": "bootstrap.sh --node-labels=$LABELS"}, {"labels": {"pool": "${pool}"}}]
+)
+def test_labels_that_the_file_does_not_show(keys):
+    assert groups_of(one_group("nodeGroups", tags={"a": "${b}"}, **keys))["a"]["unknown"] == ["labels"]
+
+
+@pytest.mark.parametrize("more", [{"nodeGroups": "${groups}"}, {"autoModeConfig": {"enabled": True}}])
+def test_groups_that_the_file_does_not_show(more):
+    assert [cluster_of({**one_group(), **each}).complete for each in ({}, more)] == [True, False]
+
+
+def test_a_selector_that_is_no_pattern():
+    _, (remark,) = read(one_group(instanceType=None, instanceSelector={"allow": "("}))
+    assert remark.message.endswith("instanceSelector.allow: is not a regular expression")
+
+
+def test_a_mig_label_and_a_count_make_the_single_strategy():
+    keys = {"labels": {"nvidia.com/mig.config": "all-1g.10gb"}, "tags": {f"{TAG}resources/{GPU}": "56"}}
+    assert groups_of(one_group(**keys))["a"]["sharing"] == {"mig": {"1g.10gb": 7}, "strategy": "single"}
+    keys["tags"] = {f"{TAG}resources/{GPU}": "64"}  # more than its GPUs hold
+    assert groups_of(one_group(**keys))["a"]["unknown"] == ["sharing"]
+
+
+def test_no_image_has_amd_s_driver():
+    (group,) = cluster_of(one_group(instanceType="g4ad.xlarge")).groups
+    assert group.defects[0].help.startswith("use an image of your own")
+
+
+def test_a_misspelt_key_is_blamed_rather_than_what_follows_from_it():
+    sharing = {"node_groups": {"a": {"sharing": {"mps": 2}}}}
+    _, (remark,) = read(eksctl(managedNodeGroups=[{"name": "a", "instancetype": "g5.xlarge"}]), sharing)
+    assert remark.message == "managedNodeGroups[0].instancetype: unknown key; did you mean `instanceType`?"
+    settings, (remark,) = read(eksctl(managedNodegroups=[], nodeGroups=[{"name": "a", "instanceName": "a"}]))
+    assert (remark.message.endswith("`managedNodeGroups`?"), settings.cluster.complete) == (True, False)
+
+
+def test_a_misspelt_effect_is_marked():
+    _, (remark,) = read(one_group(taints=[{"key": GPU, "effect": "NoShedule"}]))
+    assert (text_at(remark.place), remark.message.endswith("did you mean `NoSchedule`?")) == ('"NoShedule"', True)

@@ -7,6 +7,7 @@ from tests.support.tools import (
     as_text,
     cluster_of,
     gpu_hub,
+    groups_of,
     node_list,
     node_pool,
     read,
@@ -178,3 +179,25 @@ def test_a_tolerations_field_on_a_taint():
     taints = [{"key": GPU, "operator": "Exists", "effect": "NoSchedule"}]
     result = run_lint(as_text(provisioner(requirements=[G5], taints=taints)))
     assert "a field of tolerations" in only(result, "unknown-taint-field").message
+
+
+@pytest.mark.parametrize(
+    ("requirements", "said"),
+    [
+        ([requirement("family", "g5"), requirement("cpu", "3")], "no instance type in the catalog meets"),
+        ([requirement("family", "g5"), requirement("hypervisor", "nitro")], "may allow fewer types than are listed"),
+    ],
+)
+def test_requirements_that_the_catalog_cannot_answer(requirements, said):
+    assert any(said in remark.message for remark in read(node_pool(*requirements))[1])
+
+
+def test_zones_absent_labels_and_templated_labels():
+    pool = node_pool(
+        requirement("node.kubernetes.io/instance-type", "g5.xlarge"),
+        requirement("topology.kubernetes.io/zone", "a", "b"),
+        requirement("example.org/team", operator="DoesNotExist"),
+    )
+    pool["spec"]["template"]["metadata"] = {"labels": "${labels}"}
+    group = groups_of(pool)["gpu"]
+    assert (group["zones"], group["unknown"], "possible_labels" in group) == (["a", "b"], ["labels"], False)

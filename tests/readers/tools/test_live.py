@@ -193,3 +193,40 @@ def test_what_holds_for_one_node_does_not_bind_the_next():
     assert groups_of(live)["gpu"]["labels"] == {"pool": "t4"}
     hub = gpu_hub(node_selector={"pool": "t4", "topology.ebs.csi.aws.com/zone": "two"})
     assert verdicts(run_lint(hub, as_text(live))) == ["unknown"]
+
+
+def test_nodes_show_the_taints_that_a_declaration_does_not_know():
+    declared = {"node_groups": {"gpu": {"instance": "g4dn.xlarge", "unknown": ["taints", "zones"]}}}
+    group = groups_of(declared, node_list(usual()))["gpu"]
+    assert (group["taints"], group["unknown"]) == ([f"{GPU}=present:NoSchedule"], ["zones"])
+
+
+def test_nodes_that_are_not_ready_add_nothing():
+    declared = {"instance": ["g4dn.xlarge", "g4dn.2xlarge"]}
+    assert groups_of({"node_groups": {"gpu": declared}}, node_list(usual(ready=False)))["gpu"] == declared
+
+
+def test_pools_with_one_name_are_told_apart():
+    nodes = on_premises("a", {"team": "x"}), on_premises("b", {"team": "x"}, cpu=64)
+    assert list(groups_of(node_list(*nodes))) == ["x", "x-2"]
+
+
+def test_a_spot_pool_with_a_label_that_no_selector_could_name():
+    group = groups_of(node_list(usual(labels={"eks.amazonaws.com/capacityType": "SPOT", "a b": "c"})))["gpu"]
+    assert (group["spot"], "a b" in str(group)) == (True, False)
+
+
+def test_mig_slices_are_not_counted_as_gpus():
+    labels = {"nvidia.com/gpu.product": "A100-SXM4-40GB-MIG-1g.5gb", "nvidia.com/gpu.count": "7"}
+    (group,) = groups_of(node_list(on_premises("a", labels, gpus=7))).values()
+    assert ("accelerator" in group, group["allocatable"][GPU]) == (False, 7)
+
+
+def test_one_type_of_a_pool_offers_no_gpu():
+    _, remarks = read(node_list(usual(), usual("b", instance="g4dn.12xlarge", gpus=0)))
+    assert [remark.message for remark in remarks] == ["node b of gpu offers too few devices: 0, not 4"]
+
+
+def test_a_broken_pool_of_several_types_is_printed_without_gpus():
+    group = groups_of(node_list(usual(gpus=0), usual("b", instance="g4dn.12xlarge", gpus=0)))["gpu"]
+    assert [figures[GPU] for figures in group["allocatable_by_instance"].values()] == [0, 0]

@@ -46,3 +46,16 @@ def test_other_clouds():
 def test_an_existing_cluster_has_no_groups():
     with pytest.raises(Unreadable, match="--from-cluster"):
         read({"project_name": "lab", "cluster": {"existing": {"context": "lab"}}})
+
+
+def only_group(provider, group, **section):
+    return groups_of({"project_name": "a", "cluster": {provider: {"node_groups": {"a": group}, **section}}})["a"]
+
+
+def test_groups_with_few_keys():
+    master = only_group(
+        "hetzner", {"instance_type": "cpx31", "count": 1, "master": True}, schedule_workloads_on_masters=False
+    )
+    assert (master["max_nodes"], master["taints"]) == (1, ["CriticalAddonsOnly=true:NoExecute"])
+    assert "spot" not in only_group("gcp", {"instance": "e2-standard-4"})
+    assert "zones" not in only_group("azure", {"instance": "Standard_D4_v3"})

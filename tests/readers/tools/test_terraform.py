@@ -232,3 +232,70 @@ def test_nothing_else_from_a_state_is_printed(cli, command, indent):
 def test_refusals_name_the_cause(text, reason):
     with pytest.raises(Unreadable, match=reason):
         read(text)
+
+
+def aks(**values):
+    return resource(
+        "azurerm_kubernetes_cluster_node_pool.a", {"name": "a", "vm_size": "Standard_NC24ads_A100_v4", **values}
+    )
+
+
+def with_gpu(**keys):
+    return gke({"guest_accelerator": [{"type": "nvidia-tesla-t4", "count": 1, **keys}]})
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [eks(ami_type="WINDOWS_CORE_2022_x86_64"), gke({"image_type": "windows_ltsc_containerd"}), aks(os_type="Windows")],
+)
+def test_windows_pools(pool):
+    assert cluster_of(state(pool)).groups[0].node_types[0].labels["kubernetes.io/os"] == "windows"
+
+
+@pytest.mark.parametrize(
+    ("data", "key"),
+    [
+        (state(aks(gpu_instance="MIG1g")), "sharing"),
+        (
+            plan(with_gpu(), unknown={POOL: {"node_config": [{"guest_accelerator": [{"gpu_sharing_config": True}]}]}}),
+            "sharing",
+        ),
+        (state(eks(launch_template=[{"id": "a"}]), resource(TEMPLATE, {"id": "a", "image_id": "ami-1"})), "labels"),
+    ],
+)
+def test_what_a_pool_leaves_to_something_else(data, key):
+    assert [group["unknown"] for group in groups_of(data).values()] == [[key]]
+
+
+def test_the_known_entries_of_a_map_are_kept():
+    group = groups_of(plan(eks(labels={"a": "b", "c": None}), unknown={GROUP: {"labels": {"c": True}}}))["gpu"]
+    assert (group["labels"], group["unknown"]) == ({"a": "b"}, ["labels"])
+
+
+def test_a_driver_that_gke_is_told_to_leave_out():
+    data = state(with_gpu(gpu_driver_installation_config=[{"gpu_driver_version": "INSTALLATION_DISABLED"}]))
+    assert "told to install no GPU driver" in cluster_of(data).groups[0].defects[0].message
+    assert cluster_of(data, {"node_groups": {"gpu": {"allocatable": {GPU: 1}}}}).groups[0].defects == []
+
+
+def test_a_gke_cluster_s_default_pool():
+    cluster = resource("google_container_cluster.a", {"initial_node_count": 2, "location": "us-central1-a"})
+    (group,) = cluster_of(state(cluster)).groups
+    assert (group.name, types_of(group), group.max_nodes) == ("default-pool", ["e2-medium"], 2)
+
+
+@pytest.mark.parametrize(
+    "cluster",
+    [
+        resource("aws_eks_cluster.a", {"compute_config": [{"enabled": True, "node_pools": ["system"]}]}),
+        resource("google_container_cluster.a", {"enable_autopilot": True}),
+        resource("azurerm_kubernetes_cluster.a", {"node_provisioning_profile": [{"mode": "Auto"}]}),
+    ],
+)
+def test_a_cluster_that_makes_nodes_by_itself_is_partial(cluster):
+    assert not cluster_of(state(eks(), cluster)).complete
+
+
+def test_several_clusters_are_taken_as_one():
+    _, (remark,) = read(state(eks(), resource("aws_eks_cluster.a", {}), resource("aws_eks_cluster.b", {})))
+    assert "which of the 2 clusters" in remark.message

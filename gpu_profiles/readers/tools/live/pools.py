@@ -14,9 +14,10 @@ from gpu_profiles.cluster.taints import Taint
 from gpu_profiles.hardware import gcp
 from gpu_profiles.hardware.catalog import find_instance
 from gpu_profiles.hardware.instance import Accelerator
+from gpu_profiles.hardware.mig import instances_per_gpu
 from gpu_profiles.hardware.vendors import MIG_PREFIX, NVIDIA, SHARED_GPU, vendor_of
 from gpu_profiles.located import Map, Seq
-from gpu_profiles.readers.provisioning.sharing import instances_per_gpu, sharing_behind
+from gpu_profiles.readers.provisioning.sharing import sharing_behind
 from gpu_profiles.readers.tools.live.nodes import POOL_LABELS, LiveNode
 
 _MOST_VALUES = 20  # a label with more differs from node to node

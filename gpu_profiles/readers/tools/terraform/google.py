@@ -8,11 +8,11 @@ from functools import partial
 
 from gpu_profiles.cluster.labels import GKE_POOL, GKE_PREEMPTIBLE
 from gpu_profiles.hardware import gcp
+from gpu_profiles.hardware.mig import instances_per_gpu
 from gpu_profiles.located import Map, Path, Seq, sequence
 from gpu_profiles.readers.provisioning import images
 from gpu_profiles.readers.provisioning.collector import Collector, mark_unknown
 from gpu_profiles.readers.provisioning.eks import WINDOWS
-from gpu_profiles.readers.provisioning.sharing import instances_per_gpu
 from gpu_profiles.readers.tools.terraform.resources import Resource
 
 _DEFAULT_INSTANCE = "e2-medium"

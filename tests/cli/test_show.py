@@ -1,0 +1,59 @@
+import pytest
+
+from tests.lint.test_cases import CASES
+
+CHOICES = next(case for case in CASES if case.stem == "clean-choices")
+HUB = (CHOICES, "--nodes", CHOICES.with_name("_nodes.yaml"))
+CLASS = """
+node_groups:
+  t4: {instance: g4dn.4xlarge, max_nodes: 4, sharing: {time_slicing: 8}, profile: {allowed_groups: [students]}}
+  broken: {instance: g4dn.xlarge, spot: maybe}
+"""
+
+
+def test_show_lists_where_each_choice_lands(cli):
+    assert [line.split() for line in cli("show", *HUB).out.splitlines()[1:]] == [
+        ["Notebook", "machine=gpu", "1", "GiB", "1", "GPU", "starts", "t4", "(1)"],
+        ["Notebook", "machine=plain", "1", "GiB", "-", "starts", "cpu", "(14)"],
+    ]
+
+
+def test_show_one_profile(cli):
+    arguments = ("show", *HUB, "--profile", "notebook", "--choice", "machine=gpu")
+    (record,) = cli(*arguments, "--format", "json").json()["profiles"]
+    assert record["obstacles"]["cpu"] == ["needs `pool=t4`, which the nodes of cpu lack"]
+    assert record["pod"]["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 1}
+    assert "  - cpu: it needs `pool=t4`" in cli(*arguments).out
+
+
+def test_show_hides_the_values_of_variables(cli):
+    out = cli("show", "-", "--profile", "default server", stdin="singleuser: {extraEnv: {TOKEN: hunter2}}").out
+    assert "TOKEN" in out
+    assert "hunter2" not in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--profile", "x"], "there are 'Notebook'"),
+        (["--profile", "Notebook", "--choice", "a=b"], "it has machine=gpu and machine=plain"),
+    ],
+)
+def test_show_names_what_there_is(cli, arguments, message):
+    done = cli("show", *HUB, *arguments)
+    assert done.status == 2
+    assert message in done.err
+
+
+def test_node_groups_alone_show_what_the_spawner_would_offer(cli):
+    done = cli("show", "-", stdin=CLASS)
+    assert " ".join(done.out.splitlines()[-1].split()).endswith("1/8 of a GPU starts t4 (8) 32 students")
+    assert "left out: node_groups.broken.spot" in done.err
+    assert cli("show", "-", "--format", "json", stdin=CLASS).json()["profiles"][-1]["servers_at_once"] == 32
+
+
+def test_errors_are_pointed_to_unless_they_are_silenced(cli):
+    text = "singleuser:\n  memory: {limit: 8Gi}"
+    done = cli("show", "-", stdin=text)
+    assert (done.status, "`gpu-profiles lint` finds 1 error" in done.err) == (0, True)
+    assert "lint" not in cli("show", "-", stdin=text + "  # gpu-profiles: ignore[invalid-memory]").err

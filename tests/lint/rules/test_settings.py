@@ -1,0 +1,11 @@
+from tests.support.linting import loud
+from tests.support.values import SMALL, hub, profile
+
+
+def test_an_affinity_may_replace_the_hub_s_node_affinity():
+    terms = [{"matchExpressions": [{"key": "pool", "operator": "In", "values": ["t4"]}]}]
+    own = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    other = [{"matchExpressions": [{"key": "pool", "operator": "Exists"}]}]
+    assert loud(hub(SMALL, profile(node_affinity_required=other, extra_pod_config={"affinity": own}))) == []
+    erased = profile(node_affinity_required=other, extra_pod_config={"affinity": {"podAffinity": {}}})
+    assert loud(hub(SMALL, erased)) == [("warning", "setting-ignored")]
