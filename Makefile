@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start Python many times, so it may keep its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick test-heavy test-oldest check docs benchmark
 
@@ -10,7 +12,7 @@ test: .venv/.dev
 	$(BIN)/pytest -m "not heavy" $(ARGS)
 
 quick: .venv/.dev  ## only the tests that start and download nothing
-	$(BIN)/pytest -m "not (cluster or slow or heavy)" $(ARGS)
+	$(BIN)/pytest -m "not (cluster or slow or heavy)" --numprocesses auto --maxprocesses 4 $(ARGS)
 
 test-heavy: .venv/.dev  ## with PyTorch and OpenTofu
 	$(BIN)/pytest -m heavy $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import io
 import json
 import sys
@@ -32,6 +33,10 @@ _namespaces = (f"test-{number}" for number in count())
 def pytest_addoption(parser):
     parser.addoption("--configs", type=int, default=35, help="generated configs in each differential test")
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the first of them")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all of JupyterHub, which is loaded by now
 
 
 def pytest_itemcollected(item):

@@ -52,8 +52,8 @@ def sound_hub(inputs: Inputs) -> Hub:
     """The hub of some files, provided that every node group in them can be read."""
     hub = first_hub(inputs)
     for remark in hub.left_out:
-        if place := remark.place:
-            raise CannotRun(place.source.unreadable(remark.message, place.key_start))
+        place = remark.place or hub.place
+        raise CannotRun(place.source.unreadable(remark.message, place.key_start))
     return hub
 
 
@@ -81,8 +81,7 @@ def unknown_types(hub: Hub) -> list[str]:
 
 
 def mention_shortfalls(hub: Hub) -> None:
-    for message in (unknown := unknown_types(hub)):
+    for message in unknown_types(hub):
         complain(message)
-    for group, caution, help in cautions(read_settings(portable(hub.options, hub.cluster))):
-        if not unknown or all(node.instance for node in group.node_types):
-            complain(f"{caution}; {help}")
+    for _, caution, help in cautions(read_settings(portable(hub.options, hub.cluster))):
+        complain(f"{caution}; {help}")

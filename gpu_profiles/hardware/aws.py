@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cache
 
 from gpu_profiles.hardware.instance import Accelerator, Instance
@@ -35,5 +35,6 @@ def find(name: str) -> Instance | None:
     return _instance(table[start : table.index("\n", start)])
 
 
-def instances() -> Iterator[Instance]:
-    return (_instance(row) for row in _table().splitlines() if not row.startswith("#"))
+@cache
+def instances() -> Sequence[Instance]:
+    return tuple(_instance(row) for row in _table().splitlines() if not row.startswith("#"))

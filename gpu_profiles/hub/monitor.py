@@ -76,9 +76,7 @@ class Monitor:
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for outcome in [task.exception() for task in done]:
-                if outcome:
-                    raise outcome
+            await asyncio.gather(*done)  # raises what ended them
         finally:
             for task in tasks:
                 task.cancel()

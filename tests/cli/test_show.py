@@ -57,3 +57,11 @@ def test_errors_are_pointed_to_unless_they_are_silenced(cli):
     done = cli("show", "-", stdin=text)
     assert (done.status, "`gpu-profiles lint` finds 1 error" in done.err) == (0, True)
     assert "lint" not in cli("show", "-", stdin=text + "  # gpu-profiles: ignore[invalid-memory]").err
+
+
+def test_an_affinity_that_a_group_does_not_meet_is_named(cli):
+    text = (
+        "singleuser: {extraNodeAffinity: {required: [{matchExpressions: [{key: pool, operator: In, values: [t4]}]}]}}"
+    )
+    done = cli("show", "-", *HUB[1:], "--profile", "default server", "--format", "json", stdin=text)
+    assert done.json()["profiles"][0]["obstacles"]["cpu"] == ["needs `pool=t4`, which the nodes of cpu lack"]

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from gpu_profiles.cluster.declaration import read_cluster
@@ -45,3 +47,15 @@ def test_a_node_in_any_real_zone_takes_a_home_volume_and_goes_when_idle(plane, n
         assert eventually(lambda: plane.api.get(f"namespaces/{namespace}/pods/a")["spec"].get("nodeName")) == "a-1"
         plane.api.delete(f"namespaces/{namespace}/pods/a")
         eventually(lambda: not plane.api.items("nodes"))
+
+
+def test_the_client_replaces_a_connection_that_has_ended(plane, monkeypatch):
+    api = plane.api
+    api.get("nodes")
+    api._connections[threading.get_ident()].sock.close()
+    with pytest.raises(ConnectionError):
+        api.get("nodes")
+    assert api.get("nodes")["kind"] == "NodeList"
+    api._connections[threading.get_ident()].sock.close()
+    monkeypatch.setattr("gpu_profiles.demo.api._IDLE_SECONDS", -1)
+    assert api.get("nodes")["kind"] == "NodeList"

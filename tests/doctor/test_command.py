@@ -127,3 +127,20 @@ def test_only_a_rank_imports_more_than_the_standard_library():
                     if not is_standard(name):
                         outside.add((file.stem, name))
     assert {each for each in outside if not each[1].startswith("gpu_profiles")} == {("rank", "torch")}
+
+
+@pytest.mark.parametrize(
+    ("interruption", "status", "said"),
+    [
+        (lambda: signal.raise_signal(signal.SIGTERM), 1, "stopped by SIGTERM"),
+        (KeyboardInterrupt, 130, ""),
+        (BrokenPipeError, 2, ""),
+    ],
+)
+def test_an_interruption_is_an_exit_status(monkeypatch, capsys, interruption, status, said):
+    def interrupted(*_):
+        raise interruption()
+
+    monkeypatch.setattr("gpu_profiles.doctor.command.examine", interrupted)
+    assert run_doctor() == status
+    assert said in capsys.readouterr().out

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gpu_profiles.doctor.processes import watch
+from gpu_profiles.doctor.processes import task, watch
 from tests.doctor.helpers import ended, eventually
 
 
@@ -69,3 +69,13 @@ def test_no_rank_outlives_the_doctor(zipapp, tmp_path, ending, status, said):
         assert said in doctor.communicate()[0]
     assert doctor.returncode == status
     assert eventually(lambda: all(ended(int(file.stem)) for file in tmp_path.glob("*.pid")))
+
+
+def test_a_child_whose_doctor_has_ended_does_no_work():
+    gone = subprocess.Popen([sys.executable, "-S", "-c", ""])
+    gone.wait()
+    command = [
+        str(gone.pid) if part == str(os.getpid()) else part for part in task(sys.executable, "probes", subject="jax")
+    ]
+    (outcome,) = watch([command], os.environ, 60)
+    assert (outcome.facts, "ProcessLookupError" in outcome.output) == ({"stage": "starting"}, True)

@@ -86,6 +86,7 @@ def test_edits_inside_brackets(text, edit, expected):
         ("a:\n  b: 1\n", [("set", ("a",), 1), ("set", ("a", "b"), 2)], "overlap"),
         ("a:\n  b: 1\n", [("remove", ("a", "b"), None)], "other effects"),
         ("a: 1\n", [("set", ("a", "b"), 2)], "in the way"),
+        ("a: &a 1\nb: [&b 2]\nc: *b\n", [("remove", ("b",), None)], "would not be valid"),
     ],
 )
 def test_an_edit_that_cannot_be_made_safely_is_refused(text, edits, reason):

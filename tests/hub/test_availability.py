@@ -100,3 +100,9 @@ def test_without_a_maximum_a_provisioner_grows_and_one_s_own_hardware_does_not()
     assert answer(census_of(True, picks_machine=True)) == ("new-machine", 0)
     own = {"instance": None, "allocatable": {"cpu": 8, "memory": "32Gi", "nvidia.com/gpu": 1}}
     assert answer(census_of(True, [pod("a", "t4-1")], [{}], **own)) == ("full", 0)
+
+
+def test_what_is_remembered_of_servers_is_bounded(monkeypatch):
+    monkeypatch.setattr("gpu_profiles.hub.census._MOST_CACHED", 1)
+    census = census_of(False, [pod(str(count), count=count) for count in (1, 2, 3)])
+    assert (len(census.waiting["t4"]), len(census._groups_of)) == (3, 1)

@@ -1,6 +1,7 @@
 """configure(c) beside what a deployment already has: real Nebari, jhub-apps and fancy-profiles among it."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 from kubespawner import KubeSpawner
@@ -177,3 +178,19 @@ async def test_fancy_profiles_shows_ours_and_refusals_hold(add_ons):
     assert ("window.profileList" in form, '"group-t4"' in form, "t4x4" in form) == (True, True, False)
     with pytest.raises(SpawnRefused):
         await pod_of(spawner_from(c), profile="group-t4x4")
+
+
+async def test_a_list_that_was_only_appended_to():
+    c = config_of(node_groups=GROUPS)
+    c.KubeSpawner.profile_list.append({"display_name": "Small"})
+    configure(c)
+    assert await slugs_from(c) == ["small", "group-t4", "group-t4x4"]
+
+
+async def test_the_chart_s_other_functions_stay_in_reach_of_the_platform_s_code():
+    chart = SimpleNamespace(get_config=lambda key: [], get_name=str.upper)
+    namespace = {"z2jh": chart, "render_profile": None}
+    exec("def render(spawner): return [{'display_name': z2jh.get_name('small')}]", namespace)
+    c = config_of({"profile_list": namespace["render"]}, node_groups=GROUPS)
+    configure(c)
+    assert (await slugs_from(c), namespace["z2jh"] is chart) == (["small"], False)

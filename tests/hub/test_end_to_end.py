@@ -1,5 +1,8 @@
 """A real hub, proxy, API server and scheduler. The kubelet is a stand-in, and there are no GPUs."""
 
+import os
+import signal
+
 import pytest
 
 from gpu_profiles.demo.programs import DemoFailed
@@ -44,7 +47,7 @@ def test_from_the_form_to_jupyterlab_until_the_node_is_full(plane, namespace, no
     assert decision(plane.api, namespace, "jupyter-fifth") is None
 
 
-def test_an_impossible_profile_fails_at_once_and_costs_nobody_else(plane, namespace, nodes, start_hub):
+def test_an_impossible_profile_fails_at_once_and_costs_nobody_else(plane, namespace, nodes, start_hub, kubelet):
     nodes({**CPU, **GROUPS})
     spawner = {"profile_list": [{"display_name": "Small"}, TOO_MANY], "consecutive_failure_limit": 2}
     hub = start_hub({"KubeSpawner": spawner, "GPUSpawner": {"node_groups": {**GROUPS, "bad": {"taints": 3}}}})
@@ -62,6 +65,9 @@ def test_an_impossible_profile_fails_at_once_and_costs_nobody_else(plane, namesp
     pod = pod_named(plane, namespace, "jupyter-ada")
     assert (pod["spec"]["nodeName"], gpus(pod), "nodeSelector" in pod["spec"]) == ("cpu-1", 0, False)
     assert "Aborting" not in hub.process.log.read_text()
+
+    ada.api("DELETE", "users/ada/server")
+    eventually(lambda: not (plane.api.items(f"namespaces/{namespace}/pods") or kubelet.servers))
 
 
 def test_strict_stops_the_hub(start_hub):
@@ -86,3 +92,12 @@ c.KubeSpawner.modify_pod_hook = hook
         Visitor(hub, name).api("POST", f"users/{name}/server", {"profile": profile, "count": 2})
         pod = pod_named(plane, namespace, f"jupyter-{name}")
         assert (gpus(pod), "NVIDIA_VISIBLE_DEVICES" in variables(pod)) == (2, False)
+
+
+def test_a_server_that_dies_is_reported_stopped(plane, namespace, nodes, start_hub, kubelet):
+    nodes(GROUPS)
+    ada = Visitor(start_hub({"KubeSpawner": {"poll_interval": 1}, "GPUSpawner": {"node_groups": GROUPS}}), "ada")
+    assert ada.spawn(profile="group-t4")["ready"]
+    (server,) = kubelet.servers.values()
+    os.kill(server.pid, signal.SIGKILL)
+    eventually(lambda: not ada.api("GET", "users/ada").json()["servers"])

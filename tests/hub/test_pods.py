@@ -48,3 +48,8 @@ async def test_no_limit_is_guessed_for_a_pod_that_may_get_either_of_two_vendors(
     assert not notebook(await pod_with({"node_selector": {"pool": "gpu"}}, node_groups=groups))["resources"].get(
         "limits"
     )
+
+
+async def test_a_pod_on_a_shared_gpu_gets_one_slice_whatever_its_size():
+    groups = {"t4": {**GROUPS["t4"], "sharing": {"time_slicing": 4}}}
+    assert gpus(await pod_with({"node_selector": {"pool": "t4"}, "mem_guarantee": "12G"}, node_groups=groups)) == 1

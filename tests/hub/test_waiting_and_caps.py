@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from kubespawner import KubeSpawner
 
 from gpu_profiles.demo.autoscaler import Autoscaler
 from gpu_profiles.demo.kubelet import repeating
@@ -83,3 +84,14 @@ def test_caps_hold_against_a_rush_a_cancel_a_lost_pod_and_a_restart(plane, names
     assert list(visitors[hub.url, "ada"].progress("pair"))[-1]["ready"]
     hub = start_hub(config)
     assert "`pair` (2)" in ask("ada", "after", "2x")
+
+
+async def test_a_timeout_without_a_gpu_stays_a_timeout(monkeypatch):
+    async def never_in_time(self):
+        raise TimeoutError
+
+    monkeypatch.setattr(KubeSpawner, "_start", never_in_time)
+    monkeypatch.setattr(KubeSpawner, "events", [])
+    with pytest.raises(TimeoutError) as timeout:
+        await make_spawner(config_of({"start_timeout": 30}))._start()
+    assert timeout.value.jupyterhub_message == "The server did not start in 30 seconds."

@@ -91,7 +91,7 @@ def answer(inputs):
     return result
 
 
-@settings(max_examples=5 * settings.default.max_examples)
+@settings(max_examples=3 * settings.default.max_examples)
 @given(mutants(), st.booleans())
 def test_any_structure(data, with_nodes):
     inputs = inputs_of(json.dumps(data, indent=1), NODES if with_nodes else None)

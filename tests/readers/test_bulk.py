@@ -75,3 +75,11 @@ def test_taints_that_the_quick_reader_cannot_read_go_to_the_parser():
     text = kubectl_yaml(node_list(node("a", taints=[(GPU, "a", "NoSchedule")]))).replace("value: a", "value: [a")
     with pytest.raises(Unreadable, match="not valid YAML"):
         read(text)
+
+
+def test_an_alias_inside_one_node_keeps_its_place():
+    text = kubectl_yaml(node_list(node("a"), node("b"))).replace(
+        "- apiVersion: v1\n", "- apiVersion: v1\n  x: [&a [1], *a]\n"
+    )
+    item = read_bulk(Source("a", text)).data["items"].places[1]
+    assert text_at(locate(in_full(item), "x", 1, 0)) == "1"

@@ -166,3 +166,23 @@ def test_what_nebari_s_schema_wants_beside_a_key():
 def test_a_group_that_is_indented_too_little():
     result = nebari(amazon_web_services={"region": "us-west-2", "t4": {"instance": "g4dn.xlarge"}})
     assert only(result, "rejected-key").help == "indent it under `node_groups:`"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("profiles: []", "`profiles` must be a map, not a list"),
+        ("amazon_web_services: {node_groups: []}", "node_groups: must be a map, not a list"),
+    ],
+)
+def test_a_section_that_is_no_map(text, message):
+    assert [each.message for each in run_lint(f"project_name: a\nprovider: aws\n{text}").findings] == [message]
+
+
+def test_nebari_s_own_list_wins_over_a_map():
+    result = nebari({"extra_pod_config": {"volumes": {"a": {"name": "a"}}}})
+    assert [volume["name"] for volume in result.outcomes[0][1].server.spec["volumes"]] == [
+        "home",
+        "skel",
+        "conda-store",
+    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 from gpu_profiles.cluster.demand import OPERATORS, Requirement
 from gpu_profiles.cluster.fields import Field
@@ -30,7 +31,8 @@ def read_requirement(field: Field) -> Requirement:
     return Requirement(field["key"].text(), operator, values)
 
 
-def _labels(instance: Instance, provisioner: str) -> dict[str, str | None]:
+@cache  # every pool goes through the whole catalog
+def _labels(instance: Instance, provisioner: str) -> Mapping[str, str | None]:
     labels = automatic_labels("aws", instance.name, instance, None, None)
     return {
         key: value for key, value in {**labels, **instance_labels(instance, provisioner)}.items() if "/os" not in key

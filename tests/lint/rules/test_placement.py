@@ -1,5 +1,5 @@
 from tests.support.linting import fixed, only, run_lint
-from tests.support.values import SMALL, hub, profile
+from tests.support.values import SMALL, hub, profile, with_choices
 
 RESERVED = "node_groups: {a: {allocatable: {cpu: 4, memory: 8Gi}, taints: ['nvidia.com/gpu=present:NoSchedule']}}"
 MIG = """
@@ -41,3 +41,9 @@ def test_a_dask_worker_gets_its_toleration_in_its_own_key():
 def test_no_toleration_is_added_where_no_profile_could_hold_it():
     text = "singleuser: {extraResource: {limits: {nvidia.com/mig-1g.5gb: 1}}}"
     assert only(run_lint(text, MIG), "taint-not-tolerated").edits == []
+
+
+def test_no_toleration_is_added_that_a_choice_would_replace():
+    made = with_choices("A", size={"a": {}, "b": {"tolerations": [{"operator": "Exists"}]}})
+    made["kubespawner_override"] = {"extra_resource_limits": {"nvidia.com/mig-1g.5gb": 1}}
+    assert only(hub(made, nodes=MIG), "taint-not-tolerated").edits == []

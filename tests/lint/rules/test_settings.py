@@ -9,3 +9,8 @@ def test_an_affinity_may_replace_the_hub_s_node_affinity():
     assert loud(hub(SMALL, profile(node_affinity_required=other, extra_pod_config={"affinity": own}))) == []
     erased = profile(node_affinity_required=other, extra_pod_config={"affinity": {"podAffinity": {}}})
     assert loud(hub(SMALL, erased)) == [("warning", "setting-ignored")]
+
+
+def test_resources_that_repeat_the_other_settings_erase_nothing():
+    resources = {"requests": {"memory": "1Gi"}, "limits": {"nvidia.com/gpu": 1}}
+    assert loud(hub(SMALL, profile(extra_container_config={"resources": resources}))) == []

@@ -26,3 +26,15 @@ def test_a_pod_limit_strands_slices():
 def test_two_devices_where_one_is_all_that_counts(group, resource, severity, words):
     finding = only(on(group, resource, 2), "unusable-device-count")
     assert (finding.severity, words in finding.message) == (severity, True)
+
+
+@pytest.mark.parametrize(
+    ("override", "help"),
+    [
+        ({"extra_resource_limits": {"nvidia.com/gpu": 0}}, "remove the limit of 0"),
+        ({"tolerations": [{"operator": "Exists"}]}, "tolerate `nvidia.com/gpu` only in GPU profiles"),
+    ],
+)
+def test_what_lets_a_cpu_server_past_the_gpu_taint(override, help):
+    (first, *_) = [each for each in hub(profile(base=override)).findings if each.rule == "cpu-server-on-gpu-node"]
+    assert first.help.startswith(help)

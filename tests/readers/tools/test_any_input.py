@@ -3,7 +3,7 @@
 import copy
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_profiles.cluster.declaration import read_cluster
@@ -122,7 +122,6 @@ def check(data):
 
 
 @pytest.mark.parametrize("name", SOURCES)
-@settings(max_examples=100)
 @given(choices=st.data())
 def test_one_odd_value(name, choices):
     path = choices.draw(st.sampled_from(list(paths(SOURCES[name]))))

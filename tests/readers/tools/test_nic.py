@@ -59,3 +59,8 @@ def test_groups_with_few_keys():
     assert (master["max_nodes"], master["taints"]) == (1, ["CriticalAddonsOnly=true:NoExecute"])
     assert "spot" not in only_group("gcp", {"instance": "e2-standard-4"})
     assert "zones" not in only_group("azure", {"instance": "Standard_D4_v3"})
+
+
+def test_a_templated_gpu_flag_is_no_defect():
+    groups = {"a": {"instance": "g5.xlarge", "gpu": "${gpu}"}}
+    assert cluster_of({"project_name": "a", "cluster": {"aws": {"node_groups": groups}}}).groups[0].defects == []

@@ -299,3 +299,9 @@ def test_a_cluster_that_makes_nodes_by_itself_is_partial(cluster):
 def test_several_clusters_are_taken_as_one():
     _, (remark,) = read(state(eks(), resource("aws_eks_cluster.a", {}), resource("aws_eks_cluster.b", {})))
     assert "which of the 2 clusters" in remark.message
+
+
+def test_of_a_group_s_own_tags_only_resources_count():
+    group = eks(tags={f"{TAG}resources/{GPU}.shared": "2", f"{TAG}taint/a": "b:NoSchedule"})
+    result = run_lint(as_text(state(group)))
+    assert (result.reports[0].hub.cluster.groups[0].devices, loud(result)) == ({f"{GPU}.shared": 2}, [])
