@@ -10,6 +10,7 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 INSTANCE_TYPE_LABELS = (INSTANCE_TYPE, "beta.kubernetes.io/instance-type")
 ZONE = "topology.kubernetes.io/zone"
 ARCH = "kubernetes.io/arch"
+HOSTNAME = "kubernetes.io/hostname"
 NODE_PURPOSE = "hub.jupyter.org/node-purpose"
 
 EKS_GROUP = "eks.amazonaws.com/nodegroup"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpu_profiles.cluster.groups import NodeGroup, NodeType
-from gpu_profiles.cluster.labels import ZONE
+from gpu_profiles.cluster.labels import HOSTNAME, ZONE
 from gpu_profiles.hardware.allocatable import DEFAULT_MAX_PODS
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.profiles.slugs import distinct_slug
@@ -30,7 +30,7 @@ def node_manifest(group: NodeGroup, number: int = 1, node: NodeType | None = Non
     return {
         "metadata": {
             "name": name,
-            "labels": {ZONE: next(iter(group.zones), "nearby"), **labels, "kubernetes.io/hostname": name},
+            "labels": {ZONE: next(iter(group.zones), "nearby"), **labels, HOSTNAME: name},
         },
         "spec": {"taints": [taint._asdict() for taint in group.taints]},
         "status": {

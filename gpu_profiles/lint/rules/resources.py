@@ -141,12 +141,12 @@ def gpu_count_exceeds_cap(survey: Survey) -> Iterator[Remark]:
         is_per_user = hub.settings and hub.settings.caps.per_user == most
         cap = locate(hub.spawner_section, "max_gpus_per_user" if is_per_user else "max_gpus_per_group")
         place = server.where_request(next(iter(server.devices)))
+        subject = server.subject(place) if profile.is_written else f"a size of {profile}"
         yield Remark(
             "gpu-count-exceeds-cap",
-            f"{server.subject(place)} asks for {counted(sum(server.devices.values()), 'GPU')}, "
-            f"but its users may hold {most}",
+            f"{subject} asks for {counted(sum(server.devices.values()), 'GPU')}, but its users may hold {most}",
             place,
-            "raise the cap, or offer a smaller size",
+            "raise the cap, or offer only smaller sizes",
             related=[(cap, "the cap")],
             note="the spawner refuses it every time",
             severity=NOTE if not profile.is_written and id(profile) in usable else "",

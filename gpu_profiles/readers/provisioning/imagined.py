@@ -19,7 +19,7 @@ from gpu_profiles.phrases import listed
 from gpu_profiles.readers.provisioning.autoscaler import NO_TAGS, TAG, TAGS_ONLY, Template
 
 # What it works out from the instance type and the subnets.
-_GENERIC = (cloud.ARCH, "kubernetes.io/os", "kubernetes.io/hostname", cloud.INSTANCE_TYPE, "topology.")
+_GENERIC = (cloud.ARCH, "kubernetes.io/os", cloud.HOSTNAME, cloud.INSTANCE_TYPE, "topology.")
 # What only appears once a node runs.
 _DISCOVERED = ("nvidia.com/", "amd.com/", "beta.amd.com/", "feature.node.kubernetes.io/")
 

@@ -230,3 +230,10 @@ def test_one_type_of_a_pool_offers_no_gpu():
 def test_a_broken_pool_of_several_types_is_printed_without_gpus():
     group = groups_of(node_list(usual(gpus=0), usual("b", instance="g4dn.12xlarge", gpus=0)))["gpu"]
     assert [figures[GPU] for figures in group["allocatable_by_instance"].values()] == [0, 0]
+
+
+@pytest.mark.parametrize("count", [2, 30])
+def test_unlabelled_hardware_is_found_again_in_its_own_node_file(count):
+    nodes = node_list(*(on_premises(f"host-{number}") for number in range(count)))
+    printed = groups_of(nodes)
+    assert groups_of({"node_groups": printed}, nodes) == printed

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from gpu_profiles.cluster.groups import Cluster, NodeGroup
-from gpu_profiles.cluster.labels import is_common
+from gpu_profiles.cluster.labels import HOSTNAME, is_common
 from gpu_profiles.hardware.vendors import vendor_of
 from gpu_profiles.located import Map, mapping
 from gpu_profiles.readers.facts import Facts
@@ -25,7 +25,10 @@ def _likeness(pool: Pool, group: NodeGroup) -> tuple[bool, bool, int, bool] | No
     karpenter = any(key.startswith("karpenter.sh/") for key in pool.labels)
     if (names and not any(names)) or (group.declaration.get("provisioner") and karpenter != group.picks_machine):
         return None
-    named = any(names) or pool_name == group.name
+    # Hardware without a pool or a label of its own is known by its hosts.
+    hosts = {group.name, *group.node_types[0].possible_labels.get(HOSTNAME, ())}
+    is_hosted = not pool_name and any(node.labels.get(HOSTNAME) in hosts for node in pool.all_nodes)
+    named = any(names) or pool_name == group.name or is_hosted
     # Terraform adds a suffix of digits to a name.
     prefixed = pool_name.startswith(f"{group.name}-") and pool_name[len(group.name) + 1 :][:8].isdigit()
     has_labels = all(pool.labels.get(key) == value for key, value in group.labels.items())

@@ -21,7 +21,7 @@ from gpu_profiles.readers.provisioning.sharing import sharing_behind
 from gpu_profiles.readers.tools.live.nodes import POOL_LABELS, LiveNode
 
 _MOST_VALUES = 20  # a label with more differs from node to node
-_PRODUCT, _HOSTNAME = "nvidia.com/gpu.product", "kubernetes.io/hostname"
+_PRODUCT = "nvidia.com/gpu.product"
 _SYSTEM_DOMAINS = (
     *("kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "eksctl.io", "karpenter.sh", "google.com"),
     *("gke.io", "azure.com", "digitalocean.com", "nvidia.com", "amd.com", "habana.ai", "k3s.io"),
@@ -151,7 +151,7 @@ class Pool:
 
     def lasting_labels(self) -> dict[str, str]:
         """The common labels that the group's next node is likely to have too."""
-        own_names = self.first.name, self.labels.get(_HOSTNAME)
+        own_names = self.first.name, self.labels.get(cloud.HOSTNAME)
         return {
             key: value
             for key, value in self.labels.items()
@@ -187,7 +187,7 @@ class Pool:
         declared["possible_labels"] = {
             key: sorted(values) if len(values) <= _MOST_VALUES else []
             for key, values in sorted(self.values.items())
-            if (key not in lasting and is_custom(key)) or (key == _HOSTNAME and not first.provider)
+            if (key not in lasting and is_custom(key)) or (key == cloud.HOSTNAME and not first.provider)
         }
         declared["taints"] = Seq()
         for taint in self.taints:
