@@ -6,6 +6,7 @@ from gpu_profiles.lint.rule import Rule
 from gpu_profiles.lint.rules import (
     admission,
     bundle,
+    caps,
     container,
     drivers,
     files,
@@ -23,6 +24,7 @@ from gpu_profiles.lint.rules import (
 
 TOPICS = {
     "Resources": resources,
+    "Caps": caps,
     "Selectors and taints": placement,
     "Drivers and device plugins": drivers,
     "Node groups": node_groups,

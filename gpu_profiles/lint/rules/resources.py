@@ -1,4 +1,4 @@
-"""Requests for more than a node has, or than a cap allows."""
+"""Requests for more than a node has."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from gpu_profiles.hardware.catalog import PROVIDERS, list_instances
 from gpu_profiles.hardware.instance import Instance
 from gpu_profiles.hardware.vendors import VENDORS, vendor_of
 from gpu_profiles.lint.obstacles import blocking, severity_of
-from gpu_profiles.lint.rule import in_override, rule, whole_file
-from gpu_profiles.located import dig, locate
+from gpu_profiles.lint.rule import in_override, rule
+from gpu_profiles.located import dig
 from gpu_profiles.phrases import counted, listed
 from gpu_profiles.profiles.additions import memory_limit
 from gpu_profiles.readers.remarks import ERROR, NOTE, WARNING, Remark
@@ -112,46 +112,6 @@ def gpu_count_exceeds_node(survey: Survey) -> Iterator[Remark]:
             more = _way_to_more(group, node, resource, server.demand.requests[resource])
             help = f"set `{resource}: {node.devices[resource]}`, or {more}"
             yield _device_remark("gpu-count-exceeds-node", server, group, obstacle, help)
-
-
-@rule(
-    ERROR,
-    whole_file("""
-        hub:
-          config:
-            JupyterHub: {spawner_class: gpu-profiles}
-            GPUSpawner:
-              max_gpus_per_user: 4  # wrong
-              max_gpus_per_user: 8  # right
-              node_groups:
-                a100: {instance: p4d.24xlarge, profile: {sizes: [8]}}
-    """),
-    predicts=True,
-)
-def gpu_count_exceeds_cap(survey: Survey) -> Iterator[Remark]:
-    """A profile asks for more devices than the caps let any of its users hold.
-
-    It is a note for a generated profile that also has smaller sizes: the form disables the larger ones.
-    """
-    hub = survey.hub
-    over = {id(server): most for server in survey.servers if (most := server.cap_exceeded(hub)) is not None}
-    usable = {id(server.profile) for server in survey.servers if id(server) not in over}
-    for server in (server for server in survey.servers if id(server) in over):
-        most, profile = over[id(server)], server.profile
-        is_per_user = hub.settings and hub.settings.caps.per_user == most
-        cap = locate(hub.spawner_section, "max_gpus_per_user" if is_per_user else "max_gpus_per_group")
-        place = server.where_request(next(iter(server.devices)))
-        subject = server.subject(place) if profile.is_written else f"a size of {profile}"
-        yield Remark(
-            "gpu-count-exceeds-cap",
-            f"{subject} asks for {counted(sum(server.devices.values()), 'GPU')}, but its users may hold {most}",
-            place,
-            "raise the cap, or offer only smaller sizes",
-            related=[(cap, "the cap")],
-            note="the spawner refuses it every time",
-            severity=NOTE if not profile.is_written and id(profile) in usable else "",
-            profile=profile.name,
-        )
 
 
 @rule(
