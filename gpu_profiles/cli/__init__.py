@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from gpu_profiles import __version__
+from gpu_profiles.readers.source import Unreadable
 from gpu_profiles.terminal import printable
 
 CLEAN, FOUND_ERRORS, COULD_NOT_RUN = 0, 1, 2
@@ -78,7 +79,7 @@ def main(arguments: Sequence[str]) -> int:
     options = command_parser(name).parse_intermixed_args(arguments[1:])
     try:
         status: int = options.run(options)
-    except CannotRun as error:
+    except (CannotRun, Unreadable) as error:
         complain(error)
         return COULD_NOT_RUN
     return status

@@ -5,12 +5,13 @@
 Examples:
   gpu-profiles bundle nebari-config.yaml --doctor --write
   gpu-profiles bundle values.yaml --nodes cluster.yaml > gpu-profiles.yaml
-  gpu-profiles bundle -f values.yaml -f gpu-profiles.yaml --nodes cluster.yaml --write
+  gpu-profiles bundle -f values.yaml -f gpu-profiles.yaml --check
 """
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from gpu_profiles.cli import CLEAN, CannotRun, complain
 from gpu_profiles.cli.changes import (
@@ -18,16 +19,23 @@ from gpu_profiles.cli.changes import (
     file_to_write,
     finish_writing,
     mention_shortfalls,
-    sound_hub,
+    refuse_left_out,
 )
-from gpu_profiles.cli.inputs import ONE_HUB, add_input_arguments, config_for, read_all, shared_inputs
-from gpu_profiles.deploy.bundle import bundle_values, kept_notices, values_root, written_into
+from gpu_profiles.cli.inputs import ONE_HUB, add_input_arguments, config_for, first_hub, read_all, shared_inputs
+from gpu_profiles.deploy.bundle import (
+    bundle_values,
+    notices_of_rewriting,
+    notices_of_updating,
+    values_root,
+    written_into,
+)
 from gpu_profiles.editing import yaml_text
 from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.lint.run import Inputs
 from gpu_profiles.located import dig, nested
 from gpu_profiles.profiles.additions import DOCTOR_KEY
-from gpu_profiles.readers.hub import BUNDLE_MARK, NODES, Hub, generated_span
+from gpu_profiles.readers.copies import rewritable_file
+from gpu_profiles.readers.hub import BUNDLE_MARK, NODES, BundleFile, Hub, bundle_start, generated_span
 from gpu_profiles.readers.source import Source
 
 _HEADING = f"{BUNDLE_MARK} Run it again after upgrading gpu-profiles or changing node groups or options.\n"
@@ -39,23 +47,47 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_writing_arguments(parser)
 
 
-def _inputs(options: Namespace) -> tuple[Inputs, Source | None]:
-    """What the bundle is made from, and the earlier one that it replaces whole."""
+def _inputs(options: Namespace) -> Inputs:
     if len(options.files) + bool(options.values) > 1:
         raise CannotRun(ONE_HUB)
     inputs = shared_inputs(options, config_for(options))
-    earlier = next((source for source in inputs.layers if source.text.startswith(BUNDLE_MARK)), None)
-    if earlier and inputs.nodes and len(inputs.layers) > 1:
-        return inputs._replace(layers=[source for source in inputs.layers if source is not earlier]), earlier
-    if earlier:  # without its sources, it keeps the groups that it has
-        return inputs._replace(layers=[earlier]), None
-    return inputs._replace(files=read_all(options.files) or ([] if options.values else inputs.nodes[:1])), None
+    return inputs._replace(files=read_all(options.files) or ([] if options.values else inputs.nodes[:1]))
 
 
-def _hub(inputs: Inputs) -> Hub | None:
-    if not (inputs.files or inputs.layers):
-        return None
-    hub = sound_hub(inputs)
+def _values(hub: Hub | None, with_doctor: bool) -> dict[str, Any]:
+    notices: list[str] = []
+    values = bundle_values(hub, with_doctor, notices)
+    for notice in notices:
+        complain(notice)
+    return values
+
+
+def _as_file(hub: Hub | None, values: dict[str, Any]) -> str:
+    return _HEADING + yaml_text.dump(nested(values_root(hub), values))
+
+
+def _rewritten(file: BundleFile, with_doctor: bool) -> Source:
+    values, source = _values(file.made_from, with_doctor), file.source
+    for notice in notices_of_rewriting(file, values):
+        complain(notice)
+    text = _as_file(file.made_from, values).replace("\n", source.newline)
+    return source.with_text(source.text[: bundle_start(source)] + text)
+
+
+def _updated(source: Source, hub: Hub, with_doctor: bool) -> Source:
+    values = _values(hub, with_doctor)
+    try:
+        result = written_into(source, hub, values)
+    except CannotEdit as error:
+        raise CannotRun(f"{source.name} is left as it is: {error}") from None
+    for notice in notices_of_updating(hub, values):
+        complain(notice)
+    return result
+
+
+def _checked_hub(inputs: Inputs) -> Hub:
+    hub = first_hub(inputs)
+    refuse_left_out(file.made_from if (file := rewritable_file(hub)) else hub)
     if hub.spawner.version < (6, 2):
         raise CannotRun(
             "this Nebari release has KubeSpawner 4.2, and the spawner needs 6.2: "
@@ -68,29 +100,27 @@ def _hub(inputs: Inputs) -> Hub | None:
 
 
 def main(options: Namespace) -> int:
-    inputs, earlier = _inputs(options)
-    hub, notices = _hub(inputs), list[str]()
-    has_doctor = (earlier and DOCTOR_KEY in earlier.text) or (
-        hub and dig(hub.values, "singleuser", "extraFiles", DOCTOR_KEY)
-    )
-    values = bundle_values(hub, options.doctor or bool(has_doctor), notices)
-    for notice in notices:
-        complain(notice)
-    own_file = _HEADING + yaml_text.dump(nested(values_root(hub), values))
-    if not (options.write or options.check):
-        print(own_file, end="")
-        return CLEAN
-    if earlier:
-        return finish_writing(options, earlier, earlier.with_text(own_file.replace("\n", earlier.newline)))
+    inputs = _inputs(options)
+    sources, is_printing = [*inputs.files, *inputs.layers], not (options.write or options.check)
+    hub = _checked_hub(inputs) if sources else None
+    with_doctor = options.doctor or bool(hub and dig(hub.values, "singleuser", "extraFiles", DOCTOR_KEY))
 
-    is_suitable = bool(hub and hub.platform != NODES)
-    source = file_to_write([*inputs.files, *inputs.layers], is_suitable, "a Nebari config or Helm values")
-    assert hub
-    for notice in kept_notices(hub, values) if inputs.nodes else ():
-        complain(notice)
-    if options.check and BUNDLE_MARK not in source.text:
-        complain(f"{source.name} holds no bundle; for one in a file of its own, give both files with -f")
-    try:
-        return finish_writing(options, source, written_into(source, hub, values))
-    except CannotEdit as error:
-        raise CannotRun(f"{source.name} is left as it is: {error}") from None
+    if hub and (file := rewritable_file(hub)):
+        before, after = file.source, _rewritten(file, with_doctor)
+    elif hub and hub.bundle_file:
+        before = hub.bundle_file.source
+        complain(f"no source of node groups was given, so {before.name} keeps those that it has")
+        after = _updated(before, first_hub(inputs._replace(layers=[before])), with_doctor)
+    elif is_printing:
+        before = after = Source("", _as_file(hub, _values(hub, with_doctor)))
+    else:
+        before = file_to_write(sources, bool(hub and hub.platform != NODES), "a Nebari config or Helm values")
+        if options.check and BUNDLE_MARK not in before.text:
+            complain(f"{before.name} holds no bundle; for one in a file of its own, give both files with -f")
+        assert hub
+        after = _updated(before, hub, with_doctor)
+
+    if is_printing:
+        print(after.text, end="")
+        return CLEAN
+    return finish_writing(options, before, after)

@@ -9,10 +9,8 @@ from collections.abc import Sequence
 from difflib import unified_diff
 
 from gpu_profiles.cli import CLEAN, FOUND_ERRORS, CannotRun, complain
-from gpu_profiles.cli.inputs import first_hub
 from gpu_profiles.editing.saving import write_atomically
 from gpu_profiles.lint.findings import check
-from gpu_profiles.lint.run import Inputs
 from gpu_profiles.profiles.generate import cautions
 from gpu_profiles.profiles.settings import read_settings
 from gpu_profiles.readers.hub import Hub
@@ -48,13 +46,11 @@ def add_writing_arguments(parser: ArgumentParser) -> None:
     writing.add_argument("--check", action="store_true", help="exit 1 if --write would change the file")
 
 
-def sound_hub(inputs: Inputs) -> Hub:
-    """The hub of some files, provided that every node group in them can be read."""
-    hub = first_hub(inputs)
+def refuse_left_out(hub: Hub) -> None:
+    """What is written from a hub would lack a group or an option that could not be read."""
     for remark in hub.left_out:
         place = remark.place or hub.place
-        raise CannotRun(place.source.unreadable(remark.message, place.key_start))
-    return hub
+        raise place.source.unreadable(remark.message, place.key_start)
 
 
 def file_to_write(sources: Sequence[Source], is_suitable: bool, wanted: str) -> Source:
@@ -74,14 +70,14 @@ def finish_writing(options: Namespace, before: Source, after: Source) -> int:
     return FOUND_ERRORS if changed and options.check else CLEAN
 
 
-def unknown_types(hub: Hub) -> list[str]:
+def _unknown_types(hub: Hub) -> list[str]:
     """A group of such a type gets no profile, which a typing slip must not bring about in silence."""
     findings = check(hub, {"unknown-instance-type"}, (), ()).findings
     return [f"{each.mark.source.name}:{each.mark.position[0]}: {each.message}; {each.help}" for each in findings]
 
 
 def mention_shortfalls(hub: Hub) -> None:
-    for message in unknown_types(hub):
+    for message in _unknown_types(hub):
         complain(message)
     for _, caution, help in cautions(read_settings(portable(hub.options, hub.cluster))):
         complain(f"{caution}; {help}")

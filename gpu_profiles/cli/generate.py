@@ -18,14 +18,13 @@ from gpu_profiles.cli.changes import (
     file_to_write,
     finish_writing,
     mention_shortfalls,
-    sound_hub,
-    unknown_types,
+    refuse_left_out,
 )
 from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, first_hub, inputs_of_one_hub
-from gpu_profiles.deploy.plan import as_text, make_plan, without_block, written_into
+from gpu_profiles.deploy.plan import as_text, loses_profiles_to_a_slip, make_plan, without_block, written_into
 from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import nested
-from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH, is_from_generate
+from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +43,8 @@ def main(options: Namespace) -> int:
     sources = [*inputs.files, *inputs.layers]
     try:
         stripped = [without_block(source) for source in sources]
-        hub = sound_hub(inputs._replace(layers=stripped) if options.values else inputs._replace(files=stripped))
+        hub = first_hub(inputs._replace(layers=stripped) if options.values else inputs._replace(files=stripped))
+        refuse_left_out(hub)
         if not hub.cluster.groups:
             raise CannotRun(NO_GROUPS)
         platform = options.platform or (Z2JH if hub.platform == NODES else hub.platform)
@@ -61,8 +61,7 @@ def main(options: Namespace) -> int:
             print(as_text(plan, nested(hub.place.path, hub.values) if hub.platform == platform else {}), end="")
             return CLEAN
         source = file_to_write(sources, hub.platform == platform, f"a {platform} config")
-        before = sum(is_from_generate(each.place) for each in first_hub(inputs).profiles)
-        if len(plan.generated) < before and unknown_types(hub):
+        if loses_profiles_to_a_slip(first_hub(inputs)):
             raise CannotEdit("it would lose profiles while an instance type is not known")
         unchanged = not plan.generated and stripped[0].text == source.text
         return finish_writing(options, source, source if unchanged else written_into(source, plan))

@@ -56,27 +56,20 @@ def add_partial_argument(parser: ArgumentParser) -> None:
     )
 
 
-def config_path(options: Namespace, file: str) -> str | None:
-    return options.config or find_config(file)
+def config_path(options: Namespace, *files: str) -> str | None:
+    return options.config or find_config(*files)
 
 
 def load_config(path: str | None) -> Config:
-    try:
-        return read_config(path) if path else Config()
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    return read_config(path) if path else Config()
 
 
 def config_for(options: Namespace) -> Config:
-    """The settings that go with the first file."""
-    return load_config(config_path(options, next(iter([*options.files, *options.values]), "")))
+    return load_config(config_path(options, *options.files, *options.values))
 
 
 def read_all(paths: Sequence[str]) -> list[Source]:
-    try:
-        return [Source.read(path) for path in paths]
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    return [Source.read(path) for path in paths]
 
 
 def shared_inputs(options: Namespace, config: Config) -> Inputs:
@@ -94,12 +87,9 @@ def inputs_of_one_hub(options: Namespace) -> Inputs:
 
 
 def first_hub(inputs: Inputs) -> Hub:
-    try:
-        hub, _ = next(inputs.hubs())
-        if isinstance(hub, Unreadable):
-            raise hub
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    hub, _ = next(inputs.hubs())
+    if isinstance(hub, Unreadable):
+        raise hub
     return hub
 
 

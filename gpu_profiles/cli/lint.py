@@ -71,22 +71,21 @@ def _fix(inputs: Inputs, enabled: Collection[str], dry_run: bool) -> tuple[Input
     return fixed, count
 
 
-def _lint_files(options: Namespace, config: Config) -> tuple[Result, int]:
+def _lint_files(options: Namespace, settings: str | None) -> tuple[Result, int]:
     """The result for some files that have the same settings, and the exit status that it calls for."""
-    enabled, inputs = _enabled_rules(options, config), shared_inputs(options, config)
-    files, failures, changes = [], [], 0
+    files, failures = [], []
     for path in options.files:
         try:
             files.append(Source.read(path))
         except Unreadable as error:
             failures.append(error)
-    inputs = inputs._replace(files=files)
     try:
-        if options.fix or options.diff:
-            inputs, changes = _fix(inputs, enabled, options.diff)
+        config = load_config(settings)
+        enabled, inputs = _enabled_rules(options, config), shared_inputs(options, config)._replace(files=files)
+        inputs, changes = _fix(inputs, enabled, options.diff) if options.fix or options.diff else (inputs, 0)
         result = lint(inputs, enabled)
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    except Unreadable as error:  # the settings or a node file, on which all of these depend
+        return Result([], [], [*failures, error]), COULD_NOT_RUN
     if failures := [*failures, *result.failures]:
         return result._replace(failures=failures), COULD_NOT_RUN
     failing = (ERROR, WARNING) if options.strict or config.strict else (ERROR,)
@@ -94,22 +93,22 @@ def _lint_files(options: Namespace, config: Config) -> tuple[Result, int]:
     return result, FOUND_ERRORS if found else CLEAN
 
 
-def _by_config(options: Namespace) -> Iterator[tuple[Namespace, Config]]:
+def _by_config(options: Namespace) -> Iterator[tuple[Namespace, str | None]]:
     """The command once for each config that its files go with."""
     files = {file: config_path(options, file) for file in options.files}
-    layers = [config_path(options, file) for file in options.values[:1]]
+    layers = [config_path(options, *options.values)] if options.values else []
     paths = list(dict.fromkeys([*files.values(), *layers]))
     if len(paths) > 1 and "-" in options.nodes:
         raise CannotRun("standard input can be read only once, and these files have different settings")
     for path in paths:
         own = {"files": [file for file in files if files[file] == path], "values": options.values * (path in layers)}
-        yield Namespace(**{**vars(options), **own}), load_config(path)
+        yield Namespace(**{**vars(options), **own}), path
 
 
 def main(options: Namespace) -> int:
     if not options.files and not options.values:
         raise CannotRun("name a file to check, such as nebari-config.yaml")
-    results, statuses = zip(*(_lint_files(*each) for each in list(_by_config(options))))
+    results, statuses = zip(*(_lint_files(*each) for each in _by_config(options)))
     result = together(results)
     for failure in result.failures:
         complain(failure)

@@ -30,7 +30,7 @@ from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.nodes import Nodes, portable, resolve
 from gpu_profiles.readers.recognise import read_nodes
 from gpu_profiles.readers.remarks import INVALID_GROUP, Remark
-from gpu_profiles.readers.source import Source, Unreadable
+from gpu_profiles.readers.source import Source
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -69,7 +69,7 @@ def _node_file(nodes: Nodes, cluster: Cluster) -> dict[str, Any]:
 
 def main(options: Namespace) -> int:
     if not options.files and not options.from_cluster:
-        options.files = load_config(config_path(options, "")).nodes
+        options.files = load_config(config_path(options)).nodes
     if not options.files and not options.from_cluster:
         raise CannotRun("name a source of node groups, or use --from-cluster")
     if (options.kubeconfig or options.context) and not options.from_cluster:
@@ -81,11 +81,8 @@ def main(options: Namespace) -> int:
         live = fetch_nodes(options.kubeconfig, options.context)
         if not live:
             complain("the cluster has no nodes")
-    try:
-        nodes = read_nodes([*files, *live]) or Nodes()
-        settings, remarks = resolve(nodes, complete=True)
-    except Unreadable as error:
-        raise CannotRun(error) from None
+    nodes = read_nodes([*files, *live]) or Nodes()
+    settings, remarks = resolve(nodes, complete=True)
     _tell_caveats(nodes, settings.cluster, remarks, files)
     invalid = any(remark.rule == INVALID_GROUP and not remark.severity for remark in remarks)
     if options.format == "terraform":

@@ -149,12 +149,13 @@ def _without_secrets(value: Any) -> Any:
 
 
 def _details(survey: Survey, outcome: Outcome) -> dict[str, Any]:
-    server = outcome.server
+    server, most = outcome.server, outcome.server.cap_exceeded(survey.hub)
     fits = [fit(server.actual.demand, group) for group in survey.hub.cluster.groups]
     return {
         "problems": [
             *(slip.message for layer in server.layers for slip in layer.slips),
             *(f"it {each.reason}" for each in server.rejections),
+            *([] if most is None else [f"its users may hold only {counted(most, 'GPU')}"]),
         ],
         "obstacles": {
             each.group.name: [obstacle.reason for obstacle in each.obstacles] for each in fits if each.obstacles

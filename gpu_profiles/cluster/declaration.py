@@ -24,6 +24,7 @@ GROUP_KEYS = (
     *("profile", "driver_capabilities", "runtime_class"),
 )
 _NO_HARDWARE = "needs `instance`, or `machine` or `allocatable` for hardware of your own"
+_ADDING = "to add to an imported group, use a node file, and give both with --nodes"
 _EFFECT_SPELLINGS = {effect.lower(): effect for effect in EFFECTS}
 
 
@@ -132,9 +133,7 @@ def read_cluster(config: Mapping[str, Any], complete: bool = False) -> tuple[Clu
         except Invalid as problem:
             if problem.reason == _NO_HARDWARE and field.value:  # it may be meant to add keys to another file's group
                 meant = nearest(name, (key for key, _ in entries if key != name))
-                hint = (
-                    f"or did you mean the group `{meant}`?" if meant else "or give the file that declares the group too"
-                )
+                hint = f"or did you mean the group `{meant}`?" if meant else _ADDING
                 problem = field.invalid(f"{_NO_HARDWARE}; {hint}")
             problems.append(problem)
     return Cluster(groups, complete and not problems), problems

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from gpu_profiles.deploy.archives import doctor_program, hub_archive
 from gpu_profiles.editing.edits import edited
+from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import Path, dig, dotted, mapping, plain
 from gpu_profiles.phrases import listed
 from gpu_profiles.profiles.additions import DOCTOR_KEY, DOCTOR_PATH
-from gpu_profiles.readers.copies import changes_to_copy, holds_copy, only_in_copy, wanted_copy
-from gpu_profiles.readers.hub import BUNDLE_MARK, COPY_MARK, NEBARI, NODES, SPAWNER_SECTION, Hub
+from gpu_profiles.readers.copies import changes_to_copy, differences, has_mark, only_in_copy, wanted_copy
+from gpu_profiles.readers.hub import BUNDLE_MARK, COPY_MARK, NEBARI, NODES, SPAWNER_SECTION, BundleFile, Hub
 from gpu_profiles.readers.recognise import load
 from gpu_profiles.readers.remarks import Edit
 from gpu_profiles.readers.source import Source
@@ -53,10 +54,9 @@ _NAMING_THE_SECRET = '    from z2jh import get_name\n\n    c.GPUSpawner.doctor_s
 def bundle_values(hub: Hub | None, with_doctor: bool, notices: list[str]) -> dict[str, Any]:
     """z2jh values. They hold the hub's node groups, unless its own values are where those come from."""
     values: dict[str, Any] = {"hub": {}}
-    copies = hub and hub.cluster.groups and not (hub.settings and hub.settings.cluster is hub.cluster)
-    if hub and copies:
-        values["hub"]["config"] = {"GPUSpawner": wanted_copy(hub, notices)}
-    marks = [BUNDLE_MARK, *([COPY_MARK] if copies or (hub and holds_copy(hub)) else [])]
+    if copy := wanted_copy(hub, notices) if hub else {}:
+        values["hub"]["config"] = {"GPUSpawner": copy}
+    marks = [BUNDLE_MARK, *([COPY_MARK] if "node_groups" in copy or (hub and has_mark(hub, COPY_MARK)) else [])]
     snippet = _SNIPPET % (_NAMING_THE_SECRET if with_doctor else "")
     values["hub"]["extraConfig"] = {SNIPPET_KEY: "\n".join([*marks, snippet])}
     archive = {"mountPath": ARCHIVE_PATH, "binaryData": b64encode(hub_archive()).decode()}
@@ -73,18 +73,32 @@ def values_root(hub: Hub | None) -> Path:
     return ("jupyterhub", "overrides") if hub.platform == NEBARI else hub.place.path
 
 
-def kept_notices(hub: Hub, values: Mapping[str, Any]) -> Iterator[str]:
-    """A key that went from a node file looks like one that the operator added to the copy, so it stays."""
-    wanted = dig(values, *SPAWNER_SECTION)
-    if wanted and (kept := [f"`{dotted(path)}`" for path in only_in_copy(hub, wanted)]):
-        yield f"kept {listed(kept)} under GPUSpawner, which no source has; delete there what you no longer want"
+def _listed(paths: Iterable[Path]) -> str:
+    return listed((f"`{dotted(path)}`" for path in paths), most=30)
+
+
+def notices_of_rewriting(file: BundleFile, values: Mapping[str, Any]) -> Iterator[str]:
+    changes = differences(mapping(dig(values, *SPAWNER_SECTION)), file.section)
+    if gone := _listed(path for path, value in changes if value is None):
+        yield f"the new bundle lacks {gone}, which no source has"
+
+
+def notices_of_updating(hub: Hub, values: Mapping[str, Any]) -> Iterator[str]:
+    wanted = mapping(dig(values, *SPAWNER_SECTION))
+    if gone := _listed(path for path, value in changes_to_copy(hub, wanted) if value is None):
+        yield f"the copy under GPUSpawner loses {gone}, which no source has"
+    if kept := _listed(only_in_copy(hub, wanted)):
+        yield f"kept {kept} under GPUSpawner, which no source has; delete there what you no longer want"
 
 
 def written_into(source: Source, hub: Hub, values: Mapping[str, Any]) -> Source:
     """The file with the bundle in it. Raises CannotEdit."""
     root = values_root(hub)
     document = next(each for each in reversed(load(source)) if each.place.start <= hub.place.start)
-    options = changes_to_copy(hub, mapping(dig(values, *SPAWNER_SECTION)))
+    options = list(changes_to_copy(hub, mapping(dig(values, *SPAWNER_SECTION))))
+    own = [str(path[1]) for path, new in options if new is None and path[:-1] == ("node_groups",)]
+    if own and not has_mark(hub, COPY_MARK):
+        raise CannotEdit(f"its own node groups ({listed(own)}) would be lost; move them into a node file")
     changes: list[tuple[Path, Any]] = [((*SPAWNER_SECTION, *path), value) for path, value in options]
     for path in _CODE_PATHS:
         if dig(values, *path) not in (None, plain(dig(document.data, *root, *path))):

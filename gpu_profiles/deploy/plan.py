@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from gpu_profiles.cluster.labels import INSTANCE_TYPE
 from gpu_profiles.deploy.plain_profiles import PlainProfiles
 from gpu_profiles.editing import yaml_text
 from gpu_profiles.editing.edits import edited
@@ -15,11 +16,12 @@ from gpu_profiles.located import Path, dig, find_opaque, merged, nested, place_o
 from gpu_profiles.profiles.additions import SHM_PATH, shm_volume
 from gpu_profiles.profiles.generate import ProfileDict, is_generated
 from gpu_profiles.profiles.settings import GPU_START_TIMEOUT, read_settings
-from gpu_profiles.readers.hub import GENERATED_BLOCK, NEBARI, PACK, Z2JH, Hub
+from gpu_profiles.readers.hub import GENERATED_BLOCK, NEBARI, PACK, Z2JH, Hub, is_from_generate
 from gpu_profiles.readers.recognise import load, read_hubs
 from gpu_profiles.readers.remarks import Edit
 from gpu_profiles.readers.restrictions import options_for
 from gpu_profiles.readers.source import Source
+from gpu_profiles.readers.survey import Survey
 
 BEGIN = "# gpu-profiles: begin. `gpu-profiles generate --write` rewrites these profiles."
 END = "# gpu-profiles: end"
@@ -125,6 +127,17 @@ def make_plan(described: Hub, platform: str) -> Plan:
     return Plan(_list_path(hub), kept, generated, extra, notices)
 
 
+def loses_profiles_to_a_slip(hub: Hub) -> bool:
+    """Whether profiles that an earlier run wrote are for a group whose instance type is no longer known."""
+    unknown = [group.name for group in hub.cluster.groups if not all(node.devices_known for node in group.node_types)]
+    return any(
+        any(group.name in unknown for group in server.pinned)
+        or (INSTANCE_TYPE in server.demand.selector and not server.placement.fits)
+        for server in (Survey(hub).servers if unknown else ())
+        if is_from_generate(server.profile.place)
+    )
+
+
 def as_text(plan: Plan, existing: Any) -> str:
     """Config to layer over a file's data. A list replaces, so each repeats what the file has in it."""
     document: Any = {}
@@ -140,6 +153,9 @@ def without_block(source: Source) -> Source:
     markers = re.findall(r"(?m)^ *# gpu-profiles: (begin|end)\b", source.text)
     if markers not in ([], ["begin", "end"]):
         raise CannotEdit("it must have one `# gpu-profiles: begin` line and one `# gpu-profiles: end` line, or neither")
+    block = re.search(GENERATED_BLOCK, source.text)
+    if block and re.search(rf"(?m)^(?!{block[1]}[ -]|\s*(?:#|$))", block[0]):
+        raise CannotEdit("there is more than profiles between its `# gpu-profiles:` markers; move the `end` line up")
     return source.with_text(re.sub(GENERATED_BLOCK, lambda block: re.sub(r"[^\r\n]", "", block[0]), source.text))
 
 

@@ -79,6 +79,10 @@ def _step(place: Place | None) -> int:
 
 def _lines_after(place: Place, indent: int, lines: list[str]) -> Splice:
     end = line_end(place)
+    # Comments that are indented further belong to the block above, as does the marker that closes generated profiles.
+    closing = rf"(?:\s*\n(?: {{{indent + 1},}}#|{' ' * indent}# gpu-profiles: end)[^\r\n]*)+"
+    if comments := re.compile(closing).match(place.source.text, end):
+        end = comments.end()
     return Splice(end, end, "".join(place.source.newline + (line and " " * indent + line) for line in lines))
 
 

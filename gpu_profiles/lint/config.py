@@ -32,19 +32,20 @@ def no_such_rule(name: str) -> str:
     return f"there is no rule `{name}`{did_you_mean(name, RULES) or '; `gpu-profiles explain` lists them'}"
 
 
-def _nearest_config(folder: str) -> str | None:
-    while True:
-        if os.path.isfile(path := os.path.join(folder, FILE_NAME)):
-            return os.path.relpath(path)
-        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
-            return None
-        folder = os.path.dirname(folder)
+def _folders_up(folder: str) -> list[str]:
+    """A folder and those above it, up to the top of its repository."""
+    is_top = os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder)
+    return [folder] if is_top else [folder, *_folders_up(os.path.dirname(folder))]
 
 
-def find_config(file: str = "") -> str | None:
-    """The nearest config from a file's folder up to the top of its repository, or else from the working directory."""
-    folder = os.path.abspath(os.path.dirname(file))
-    return _nearest_config(folder) or _nearest_config(os.getcwd())
+def find_config(*files: str) -> str | None:
+    """The config nearest to the files, or else to the working directory, unless they are in another repository."""
+    chains = [_folders_up(os.path.abspath(os.path.dirname(file))) for file in files]
+    here = _folders_up(os.getcwd())
+    if all(chain[-1] == here[-1] or chain[-1] == os.path.dirname(chain[-1]) for chain in chains):
+        chains.append(here)
+    paths = (os.path.join(folder, FILE_NAME) for chain in chains for folder in chain)
+    return next((os.path.relpath(path) for path in paths if os.path.isfile(path)), None)
 
 
 def _rule_names(field: Field) -> list[str]:

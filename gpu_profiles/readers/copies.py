@@ -1,6 +1,7 @@
 """The copy of the node groups and options that `bundle` gives GPUSpawner, and how it differs from its sources.
 
-Keys that only the copy has may be the operator's own, so they are told apart from those that have to change.
+A bundle in a file of its own is written anew. In a hub's own file, a key that only the copy has may be the
+operator's, so it stays unless it is one that follows its source.
 """
 
 from __future__ import annotations
@@ -8,40 +9,71 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpu_profiles.located import Path, dig, mapping, place_of, plain
-from gpu_profiles.profiles.settings import OPTIONS, PROFILE_DEFAULTS
-from gpu_profiles.readers.hub import COPY_MARK, NEBARI, NODES, Hub
+from gpu_profiles.located import Path, dig, mapping, names_in, place_of, plain
+from gpu_profiles.profiles.settings import AUDIENCE_KEYS, NEBARI_ACCESS_KEYS, OPTIONS, PROFILE_DEFAULTS
+from gpu_profiles.readers.hub import NEBARI, NODES, BundleFile, Hub
 from gpu_profiles.readers.nebari.releases import GPU_IMAGE, release_of
 from gpu_profiles.readers.restrictions import options_for
 
-# Readers fill these in, so they go from the copy when they go from its source.
-_IMPORTED_KEYS = (
-    *("instance", "guest_accelerators", "min_nodes", "max_nodes", "labels", "implied_labels", "possible_labels"),
-    *("taints", "spot", "unknown"),
+# The keys that Nebari's reader fills in, and those that the readers of other tools do.
+_FROM_NEBARI = (
+    "instance",
+    "guest_accelerators",
+    "min_nodes",
+    "max_nodes",
+    "labels",
+    "implied_labels",
+    "taints",
+    "spot",
 )
+_FROM_TOOLS = (*_FROM_NEBARI, "possible_labels", "zones", "efa", "provisioner", "picks_machine", "unknown")
 
 
-def holds_copy(hub: Hub) -> bool:
-    return any(COPY_MARK in str(code) for code in mapping(dig(hub.values, "hub", "extraConfig")).values())
+def has_mark(hub: Hub, mark: str) -> bool:
+    return any(mark in str(code) for code in mapping(dig(hub.values, "hub", "extraConfig")).values())
 
 
-def _with_nebari_image(hub: Hub, own: Any) -> Any:
+def rewritable_file(hub: Hub) -> BundleFile | None:
+    """The hub's file that holds only a bundle, unless the groups in it are declared nowhere else."""
+    file = hub.bundle_file
+    if file and "node_groups" in file.section and not file.made_from.options.get("node_groups"):
+        return None
+    return file
+
+
+def _has_own_groups(hub: Hub) -> bool:
+    """Whether its node groups are just those in its values."""
+    declared, own = mapping(hub.declared.get("node_groups")), hub.spawner_section.get("node_groups")
+    return not hub.facts.live_nodes and all(
+        place_of(declared, name) is place_of(own, name) is not None for name in declared
+    )
+
+
+def _with_nebari_image(hub: Hub, options: dict[str, Any]) -> None:
     """Nebari's ordinary image has no CUDA. A choice of the operator's stays, but Nebari's own follows its release."""
-    images = dig(own, "images")
-    if own is False or (images and not (len(images) == 1 and str(images[0]).startswith(f"{GPU_IMAGE}:"))):
-        return own
-    return {**mapping(own), "images": [release_of(hub.place.value).gpu_image]}
+    chosen = hub.options.get("gpu_profile")
+    images = names_in(dig(chosen, "images"))
+    if chosen is not False and (not images or (len(images) == 1 and images[0].startswith(f"{GPU_IMAGE}:"))):
+        options["gpu_profile"] = {
+            **mapping(options.get("gpu_profile")),
+            "images": [release_of(hub.place.value).gpu_image],
+        }
 
 
 def wanted_copy(hub: Hub, notices: list[str]) -> dict[str, Any]:
+    """Without what only the hub's own values set: a copy of that would hide a later change to them."""
+    own = hub.spawner_section
+    if _has_own_groups(hub):
+        stated = (key for key in hub.declared if place_of(hub.declared, key) not in (None, place_of(own, key)))
+        return {key: plain(hub.declared[key]) for key in stated if key in OPTIONS and key != "node_groups"}
     options = options_for(hub, notices)
-    for key in (hub.spawner_section.keys() & options.keys()) - {"provider", "node_groups"}:
+    for key in (own.keys() & options.keys()) - {"provider", "node_groups"}:
         if place_of(hub.declared, key):
             options[key] = plain(hub.declared[key])
         elif options[key] != hub.declared.get(key):
-            del options[key]  # the hub's own, and a copy would hide a later change to it
+            del options[key]
     if hub.platform == NEBARI:
-        options["gpu_profile"] = _with_nebari_image(hub, plain(hub.options.get("gpu_profile")))
+        _with_nebari_image(hub, options)
     if hub.platform != NODES:
         options.pop("complete", None)  # a copy can fall behind, so it never refuses a pod for going elsewhere
     return options
@@ -54,30 +86,39 @@ def _is_merged(path: Path) -> bool:
     return not path or (len(path) == 1 and path[0] in PROFILE_DEFAULTS)
 
 
-def _differences(wanted: Any, copy: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+def differences(wanted: Any, copy: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Each path at which the two differ, with the wanted value; None where only the copy has one."""
-    if isinstance(wanted, dict) and isinstance(copy, dict) and _is_merged(path):
-        for key in dict.fromkeys([*wanted, *copy]):
-            yield from _differences(wanted.get(key), copy.get(key), (*path, key))
+    if isinstance(copy, dict) and (isinstance(wanted, dict) or wanted is True) and _is_merged(path):
+        for key in dict.fromkeys([*mapping(wanted), *copy]):
+            yield from differences(dig(wanted, key), copy.get(key), (*path, key))
     elif plain(wanted) != plain(copy):
         yield path, wanted
 
 
-def _follows_source(path: Path) -> bool:
-    return path[0] == "node_groups" and (len(path) == 2 or (len(path) == 3 and path[2] in _IMPORTED_KEYS))
+def _goes_with_source(hub: Hub, wanted: Mapping[str, Any], path: Path) -> bool:
+    """Whether a key that only the copy has is removed."""
+    for keys in (AUDIENCE_KEYS, NEBARI_ACCESS_KEYS):
+        if path[-1] in keys and len(path) > 1 and any(dig(wanted, *path[:-1], key) is not None for key in keys):
+            return True  # it would admit more people than the source does
+    if path[0] != "node_groups" or len(path) not in (2, 3):
+        return False
+    return len(path) == 2 or path[2] in (_FROM_TOOLS if path[1] in hub.facts.imported else _FROM_NEBARI)
 
 
 def changes_to_copy(hub: Hub, wanted: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
-    """What brings the copy up to date; None for a key that has to go."""
+    """What brings the copy in a hub's own file up to date; None for a key that has to go."""
     copy = hub.spawner_section
-    for path, value in _differences(wanted, copy):
-        # Whether a group has a profile at all is the operator's choice, unless a node file states it.
-        is_filled_in = path[2:] == ("profile",) and not place_of(dig(hub.declared, *path[:2]), "profile")
-        if _follows_source(path) or not (value is None or (is_filled_in and dig(copy, *path) is not None)):
+    for path, value in differences(wanted, copy):
+        # The operator may have taken a group's profile away, and only a node file gives it back.
+        is_closed = path[2:] == ("profile",) and dig(copy, *path) is False
+        if is_closed and not place_of(dig(hub.declared, *path[:2]), "profile"):
+            continue
+        if value is not None or _goes_with_source(hub, wanted, path):
             yield path, value
 
 
 def only_in_copy(hub: Hub, wanted: Mapping[str, Any]) -> Iterator[Path]:
-    for path, value in _differences(wanted, hub.spawner_section):
-        if value is None and path[0] in OPTIONS and path != ("complete",) and not _follows_source(path):
+    """The options that stay in a copy although no source has them."""
+    for path, value in differences(wanted, hub.spawner_section) if "node_groups" in wanted else ():
+        if value is None and path[0] in OPTIONS and path != ("complete",) and not _goes_with_source(hub, wanted, path):
             yield path

@@ -35,6 +35,20 @@ def is_from_generate(place: Place | None) -> bool:
     return place is not None and place.start in generated_span(place.source)
 
 
+def bundle_start(source: Source) -> int | None:
+    """Where the bundle starts in a file that holds nothing else; None for any other file."""
+    mark = re.match(rf"(?:---\s+)?({re.escape(BUNDLE_MARK)})", source.text)
+    return mark.start(1) if mark else None
+
+
+class BundleFile(NamedTuple):
+    """A layer of Helm values that holds only a bundle."""
+
+    source: Source
+    section: Mapping[str, Any]  # GPUSpawner's
+    made_from: Hub  # the other layers, and the sources of node groups
+
+
 class Hub(NamedTuple):
     platform: str
     place: Place  # of the document, or of the z2jh values inside it
@@ -52,6 +66,7 @@ class Hub(NamedTuple):
     code: str = ""  # Python that the hub runs after reading its values
     undecided: Place | None = None  # code or a template that may change any pod
     facts: Facts = Facts()
+    bundle_file: BundleFile | None = None
 
     @property
     def spawner_section(self) -> Mapping[str, Any]:

@@ -12,7 +12,7 @@ from gpu_profiles.phrases import did_you_mean, kind_of
 from gpu_profiles.profiles.settings import OPTIONS
 from gpu_profiles.readers.documents import Document, parse
 from gpu_profiles.readers.facts import AUTOSCALER, Facts
-from gpu_profiles.readers.hub import NEBARI, NODES, SPAWNER_SECTION, Z2JH, Hub
+from gpu_profiles.readers.hub import NEBARI, NODES, SPAWNER_SECTION, Z2JH, BundleFile, Hub, bundle_start
 from gpu_profiles.readers.nodes import Nodes, read_node_file, resolve
 from gpu_profiles.readers.remarks import ERROR, Remark, not_checked
 from gpu_profiles.readers.scalars import HELM, YAML_1_2
@@ -209,7 +209,7 @@ def _finished(hub: Hub, documents: Sequence[Document]) -> Hub:
 
 def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool = True) -> Hub:
     """One hub from Helm values files, later ones over earlier ones. Raises Unreadable."""
-    from gpu_profiles.readers.z2jh import read_values
+    from gpu_profiles.readers.z2jh import read_values, values_path
 
     documents = []
     for source in sources:
@@ -221,7 +221,13 @@ def read_layered(sources: Sequence[Source], nodes: Nodes | None, complete: bool 
             documents.append(document)
     if all(format_of(document.data) is None for document in documents):
         raise _not_understood(sources[-1], load(sources[-1]), "z2jh values")
-    return _finished(_with_nodes(partial(read_values, documents, complete=complete), nodes), documents)
+    hub = _finished(_with_nodes(partial(read_values, documents, complete=complete), nodes), documents)
+    bundle = next((each for each in documents if bundle_start(each.place.source) is not None), None)
+    if bundle and (others := [each for each in documents if each is not bundle]):
+        section = mapping(dig(bundle.data, *values_path(bundle.data) or (), *SPAWNER_SECTION))
+        made_from = _with_nodes(partial(read_values, others, complete=complete), nodes)
+        return hub._replace(bundle_file=BundleFile(bundle.place.source, section, made_from))
+    return hub
 
 
 def read_hubs(source: Source, nodes: Nodes | None, complete: bool = True) -> list[Hub]:

@@ -259,3 +259,17 @@ def test_an_item_in_brackets_is_shown_with_its_key_but_not_its_neighbours(cli):
 def test_a_file_with_nothing_to_fix_is_not_written(cli):
     Path(write("a.yaml", "singleuser: {}")).chmod(0o444)
     assert cli("lint", "a.yaml", "--fix").status == 0
+
+
+def test_one_folder_s_missing_node_file_does_not_stop_the_others(cli):
+    write("a/.gpu-profiles.yaml", "nodes: gone.yaml")
+    done = cli("lint", write("a/values.yaml", SLOPPY), write("b/values.yaml", FAULTY), "--format", "json")
+    assert (done.status, rules(done), done.json()["unreadable"][0]["file"]) == (2, ["invalid-memory"], "a/gone.yaml")
+
+
+def test_settings_come_from_any_layer_but_not_from_another_repository(cli, monkeypatch):
+    write("a/.gpu-profiles.yaml", "strict: true")
+    write("b/.git", "")
+    assert cli("lint", "-f", write("b/values.yaml", SLOPPY), "-f", write("a/values.yaml", "hub: {}")).status == 1
+    monkeypatch.chdir("a")
+    assert cli("lint", "../b/values.yaml").status == 0

@@ -65,3 +65,10 @@ def test_an_affinity_that_a_group_does_not_meet_is_named(cli):
     )
     done = cli("show", "-", *HUB[1:], "--profile", "default server", "--format", "json", stdin=text)
     assert done.json()["profiles"][0]["obstacles"]["cpu"] == ["needs `pool=t4`, which the nodes of cpu lack"]
+
+
+def test_a_cap_is_named_by_show_and_by_lint_on_node_groups_alone(cli):
+    text = "max_gpus_per_user: 4\nnode_groups:\n  a100: {instance: p4d.24xlarge, profile: {sizes: [8]}}"
+    assert "its users may hold only 4 GPUs" in cli("show", "-", "--profile", "group-a100", stdin=text).out
+    (finding,) = cli("lint", "-", "--format", "json", stdin=text).json()["findings"]
+    assert (finding["rule"], finding["line"], finding["related"][0]["line"]) == ("gpu-count-exceeds-cap", 3, 1)

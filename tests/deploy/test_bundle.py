@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +13,12 @@ from gpu_profiles.cluster.declaration import read_cluster
 from gpu_profiles.demo.nodes import node_manifest
 from gpu_profiles.deploy.bundle import ARCHIVE_PATH, SNIPPET_KEY
 from gpu_profiles.located import dig
+from gpu_profiles.readers.hub import SPAWNER_SECTION
 from tests.deploy.test_generate import NEBARI, NODES, load, write
 from tests.support.linting import loud, only, run_lint
 from tests.support.parts import conda_programs, environment
 from tests.support.spawners import GROUPS, gpus, mounted
-from tests.support.tools import GPU, as_text, eksctl
+from tests.support.tools import GPU, as_text, eksctl, node, node_list
 from tests.support.visitors import Visitor
 
 EXAMPLES = [path for path in sorted(Path(__file__).parents[2].glob("helm-values/*.yaml")) if "rbac" not in path.name]
@@ -208,7 +210,7 @@ def test_a_bundle_does_not_hide_the_hub_s_own_options_or_miss_its_profiles(cli, 
     options = load(bundle)["hub"]["config"]["GPUSpawner"]
     assert ("cpu_profile" in options, options["node_groups"]["t4"]["profile"]) == (False, {"allowed_groups": ["a"]})
     assert stale(cli, "-f", "config.yaml", "-f", "bundle.yaml", *nodes) == ""
-    assert "t4" not in stale(cli, "bundle.yaml", *nodes)
+    assert "t4" not in stale(cli, "bundle.yaml", *nodes)  # its restriction comes from a file that is not given
 
 
 def test_an_option_file_wins_over_groups_that_are_written_into_the_values(cli, small_archive):
@@ -246,3 +248,113 @@ def test_a_copy_keeps_the_operator_s_choice_of_no_profile(cli, small_archive):
     cli("bundle", values, "--nodes", write(EKSCTL, "cluster.yaml"), "--write")
     copy = load(Path(values).read_text())["hub"]["config"]["GPUSpawner"]["node_groups"]["t4"]
     assert (copy["profile"], copy["provisioner"]) == (False, "eks-managed")
+
+
+def section_of(file):
+    values = load(Path(file).read_text())
+    return dig(values, "jupyterhub", "overrides", *SPAWNER_SECTION) or dig(values, *SPAWNER_SECTION)
+
+
+def test_a_bundle_goes_after_the_generated_block(cli, small_archive):
+    groups = "general: {instance: m5.xlarge}, t4: {instance: g4dn.xlarge, gpu: true}"
+    cli("generate", write(f"provider: aws\namazon_web_services:\n  node_groups: {{{groups}}}\n"), "--write")
+    assert [cli(command, "config.yaml", "--write").status for command in ("bundle", "generate")] == [0, 0]
+    assert "t4" in section_of("config.yaml")["node_groups"]
+    text = Path("config.yaml").read_text()
+    swallowed = re.sub(r"(?s)( *# gpu-profiles: end\n)(.*)", r"\2\1", text)
+    assert "more than profiles between" in cli("generate", write(swallowed), "--write").err
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [({"access": "yaml", "groups": ["lab"]}, {"access": "yaml", "groups": ["lab"]}), ({"access": "keycloak"}, False)],
+)
+def test_access_that_a_written_profile_revokes_goes_from_the_copy(cli, small_archive, gate, expected):
+    size = {"cpu_limit": 1, "cpu_guarantee": 1, "mem_limit": "1G", "mem_guarantee": "1G"}
+    profile = {"display_name": "A", "kubespawner_override": {**size, "node_selector": {"dedicated": "t4"}}}
+    config = {
+        **load(NEBARI),
+        "profiles": {"jupyterlab": [{**profile, "access": "yaml", "groups": ["lab"], "users": ["a"]}]},
+    }
+    cli("bundle", write(as_text(config)), "--write")
+    write(as_text({**load(Path("config.yaml").read_text()), "profiles": {"jupyterlab": [{**profile, **gate}]}}))
+    assert "node_groups.t4.profile" in stale(cli, "config.yaml")
+    cli("bundle", "config.yaml", "--write")
+    assert (section_of("config.yaml")["node_groups"]["t4"]["profile"], stale(cli, "config.yaml")) == (expected, "")
+
+
+def test_groups_that_were_written_by_hand_are_not_replaced(cli, small_archive):
+    values = as_text({"hub": {"config": {"GPUSpawner": {"node_groups": GROUPS}}}})
+    done = cli("bundle", write(values), "--nodes", write(EKSCTL, "cluster.yaml"), "--write")
+    assert (done.status, "(t4x4) would be lost" in done.err, Path("config.yaml").read_text()) == (2, True, values)
+
+
+def test_what_a_copy_loses_is_named(cli, small_archive):
+    arguments = (
+        write(VALUES),
+        "--nodes",
+        write(EKSCTL.replace('"name": "t4",', '"name": "t4", "availabilityZones": ["a"],'), "cluster.yaml"),
+    )
+    cli("bundle", *arguments, "--write")
+    write(EKSCTL.replace('"cpu"', '"other"'), "cluster.yaml")
+    assert "loses `node_groups.t4.zones` and `node_groups.cpu`" in cli("bundle", *arguments, "--write").err
+
+
+def test_turning_a_profile_on_keeps_its_restriction_and_old_images_are_named(cli, small_archive):
+    gpus = "gpu_profile: {images: ['a:1']}\nnode_groups: {t4: {profile: {allowed_groups: [a]}}}"
+    arguments = write(NEBARI), "--nodes", write(gpus, "gpus.yaml"), "--write"
+    cli("bundle", *arguments)
+    write("node_groups: {t4: {profile: true}}", "gpus.yaml")
+    told = cli("bundle", *arguments).err
+    assert all(key in told for key in ("`gpu_profile`", "`node_groups.t4.profile.allowed_groups`"))
+    assert section_of("config.yaml")["node_groups"]["t4"]["profile"] == {"allowed_groups": ["a"]}
+
+
+@pytest.fixture
+def layers(cli, small_archive):
+    """Values with a cap of their own, and a bundle in its own file, as a formatter leaves it."""
+    write(VALUES + "hub: {config: {GPUSpawner: {max_gpus_per_group: {guests: 1}}}}")
+    write("nodes: [cluster.yaml, gpus.yaml]", ".gpu-profiles.yaml")
+    write(EKSCTL, "cluster.yaml")
+    write(GPUS, "gpus.yaml")
+    return "-f", "config.yaml", "-f", write("---\n" + cli("bundle", "config.yaml").out, "bundle.yaml")
+
+
+def test_lint_and_check_agree_and_a_dropped_restriction_is_named(cli, layers):
+    assert (stale(cli, *layers), cli("bundle", *layers, "--check").status) == ("", 0)
+    write(GPUS.replace("allowed_groups: [students], ", ""), "gpus.yaml")
+    assert "`node_groups.t4.profile.allowed_groups`" in stale(cli, *layers)
+    assert "lacks `node_groups.t4.profile.allowed_groups`" in cli("bundle", *layers, "--write").err
+    assert (stale(cli, *layers), cli("bundle", *layers, "--check").status) == ("", 0)
+
+
+def test_without_a_source_of_groups_a_bundle_keeps_its_own(cli, layers):
+    before = section_of("bundle.yaml")
+    Path(".gpu-profiles.yaml").unlink()
+    printed = cli("bundle", *layers)
+    assert (printed.out, "keeps those that it has" in printed.err) == (Path("bundle.yaml").read_text(), True)
+    cap = "--nodes", write("max_gpus_per_user: 1", "cap.yaml")
+    assert "`max_gpus_per_user`" in stale(cli, *layers, *cap)
+    cli("bundle", *layers, *cap, "--write")
+    assert section_of("bundle.yaml") == {**before, "max_gpus_per_user": 1}
+
+
+def test_groups_in_the_values_are_not_copied_along_with_an_option(cli, small_archive):
+    values = write(as_text({"hub": {"config": {"GPUSpawner": {"node_groups": GROUPS}}}}))
+    layers = "-f", values, "-f", write(cli("bundle", values).out, "bundle.yaml")
+    cap = "--nodes", write("max_gpus_per_user: 1", "cap.yaml")
+    assert "`max_gpus_per_user`" in stale(cli, *layers, *cap)
+    cli("bundle", *layers, *cap, "--write")
+    assert (section_of("bundle.yaml"), stale(cli, *layers, *cap)) == ({"max_gpus_per_user": 1}, "")
+
+
+def test_live_nodes_alone_do_not_make_a_bundle_stale(cli, layers):
+    live = write(as_text(node_list(node("a", pool="t4", gpus=2))), "live.json")
+    assert stale(cli, *layers, "--nodes", live) == ""
+
+
+def test_images_that_no_group_uses_may_be_anything(cli, small_archive):
+    done = cli(
+        "bundle", write("project_name: a\nprovider: aws"), "--nodes", write("gpu_profile: {images: 1}", "gpus.yaml")
+    )
+    assert dig(load(done.out), "jupyterhub", "overrides", *SPAWNER_SECTION, "gpu_profile") == {"images": 1}

@@ -282,3 +282,20 @@ def test_two_kinds_of_restriction_cannot_be_restated_as_one(cli):
     profile = {"display_name": "A", "allowed_groups": ["b"], "profile_options": {"a": {"choices": {"a": choice}}}}
     done = cli("generate", write(str({"singleuser": {"profileList": [profile]}})), "--nodes", write(T4, "nodes.yaml"))
     assert "audience cannot be copied" in done.err
+
+
+@pytest.mark.parametrize(
+    ("after", "status"),
+    [
+        ("t4: {instance: g4dn.xlarg, labels: {pool: t4}}, l4: {instance: g6.xlarge}, a10g: {instance: g5.xlarge}", 2),
+        ("t4: {instance: g4dn.xlarge, labels: {pool: t4}}, l4: {instance: g6.xlarg}", 2),
+        ("l4: {instance: g6.xlarge}, cpu: {instance: m99.large, labels: {pool: cpu}}", 0),
+    ],
+    ids=["slip beside a new group", "slip in a selected type", "group removed on purpose"],
+)
+def test_only_a_slip_keeps_generate_from_dropping_a_profile(cli, after, status):
+    before = "node_groups: {t4: {instance: g4dn.xlarge, labels: {pool: t4}}, l4: {instance: g6.xlarge}}"
+    arguments = write("singleuser:\n  startTimeout: 1200\n"), "--nodes", write(before, "nodes.yaml"), "--write"
+    cli("generate", *arguments)
+    write(f"provider: aws\nnode_groups: {{{after}}}", "nodes.yaml")
+    assert cli("generate", *arguments).status == status

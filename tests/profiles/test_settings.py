@@ -35,7 +35,7 @@ def test_a_malformed_cap_leaves_the_others_in_force():
     ("group", "cure"),
     [
         ({**CPU, "allowed_groups": ["a"]}, "belongs under the group's `profile`"),
-        ({"spot": True}, "declares the group too"),
+        ({"spot": True}, "give both with --nodes"),
     ],
 )
 def test_keys_in_the_wrong_place(group, cure):

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpu_profiles.lint.rule import rule, whole_file
-from gpu_profiles.located import Path, dig, dotted, locate, mapping
+from gpu_profiles.located import Path, dig, dotted, locate
 from gpu_profiles.phrases import listed
-from gpu_profiles.profiles.settings import ACCESS_KEYS
-from gpu_profiles.readers.hub import BUNDLE_MARK, NEBARI, Hub, is_from_generate
+from gpu_profiles.readers.hub import BUNDLE_MARK, COPY_MARK, NEBARI, SPAWNER_SECTION, Hub, is_from_generate
 from gpu_profiles.readers.remarks import WARNING, Remark
 from gpu_profiles.readers.survey import Survey
 
@@ -18,37 +17,24 @@ _MEASURED_KEYS = ("implied_labels", "allocatable", "allocatable_by_instance", "a
 
 def _is_known(hub: Hub, path: Path) -> bool:
     """Whether the files at hand say what should be there."""
-    if path[0] != "node_groups":
+    if path[0] != "node_groups" or len(path) == 1:
         return True
     if len(path) == 2:
         return path[1] in hub.cluster.named or hub.cluster.complete
     return not (hub.facts.live_nodes and path[2] in _MEASURED_KEYS)
 
 
-def _is_restriction(hub: Hub, path: Path) -> bool:
-    """`bundle` takes these from the hub's profiles, which may be in a file that was not given."""
-    if path[2:] == ("profile",):
-        return all(key in ACCESS_KEYS for key in mapping(dig(hub.spawner_section, *path)))
-    return path[0] == "node_groups" and path[-1] in ACCESS_KEYS
-
-
-def _is_in_own_file(hub: Hub, path: Path) -> bool:
-    place = locate(hub.spawner_section, *path)
-    return bool(place and place.source.text.startswith(BUNDLE_MARK))
-
-
 def _stale_paths(hub: Hub) -> Iterator[Path]:
-    from gpu_profiles.readers.copies import changes_to_copy, holds_copy, only_in_copy, wanted_copy
+    from gpu_profiles.readers.copies import changes_to_copy, differences, has_mark, rewritable_file, wanted_copy
 
-    if not (holds_copy(hub) or hub.platform == NEBARI):
+    if file := rewritable_file(hub):
+        if not file.made_from.left_out:
+            yield from (path for path, _ in differences(wanted_copy(file.made_from, []), file.section))
         return
-    wanted = wanted_copy(hub, [])
-    for path, value in changes_to_copy(hub, wanted):
-        # A copy that was written by hand may leave things out.
-        if holds_copy(hub) or None not in (value, dig(hub.spawner_section, *path)):
-            yield path
-    for path in only_in_copy(hub, wanted):
-        if _is_in_own_file(hub, path) and not _is_restriction(hub, path):  # nothing in that file is the operator's
+    for path, value in changes_to_copy(hub, wanted_copy(hub, [])):
+        # Groups that were written by hand may leave things out, and outside Nebari be others altogether.
+        contradicts = hub.platform == NEBARI and None not in (value, dig(hub.spawner_section, *path))
+        if contradicts or has_mark(hub, COPY_MARK if path[0] == "node_groups" else BUNDLE_MARK):
             yield path
 
 
@@ -74,15 +60,14 @@ def stale_bundle(survey: Survey) -> Iterator[Remark]:
     The hub would size, offer, restrict and refuse servers as before the change.
     """
     hub = survey.hub
-    if not hub.settings or not hub.settings.cluster.groups or hub.settings.cluster is hub.cluster or hub.left_out:
+    if not hub.settings or not hub.declared or hub.left_out:
         return
     if paths := [path for path in _stale_paths(hub) if _is_known(hub, path)]:
-        is_own_file = _is_in_own_file(hub, ("node_groups",))
         yield Remark(
             "stale-bundle",
             f"the bundle differs from its sources in {listed(f'`{dotted(path)}`' for path in paths)}",
-            locate(hub.spawner_section, *paths[0]) or locate(hub.spawner_section, "node_groups"),
-            "run `gpu-profiles bundle` again" if is_own_file else "run `gpu-profiles bundle FILE --write`",
+            locate(hub.spawner_section, *paths[0]) or locate(hub.values, *SPAWNER_SECTION),
+            "run `gpu-profiles bundle --write` on the same files",
             related=[
                 (locate(hub.declared, *path), "the source") for path in paths if dig(hub.declared, *path) is not None
             ],
