@@ -1,5 +1,6 @@
 """Programs and Python environments that tests fetch, and keep in the user's cache."""
 
+import fcntl
 import os
 import subprocess
 import sys
@@ -30,8 +31,10 @@ def conda_programs(*specs):
 
 
 def _make(folder, *commands):
-    if not (folder / ".finished").exists():
-        for command in commands:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another run may be making it too
+        for command in () if (folder / ".finished").exists() else commands:
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 missing(f"could not make {folder.name}: {done.stderr[-2000:]}")
