@@ -6,7 +6,8 @@ import logging
 from functools import cache
 from typing import Any
 
-from jupyterhub.app import JupyterHub
+from jupyterhub.spawner import Spawner
+from jupyterhub.traitlets import EntryPointType
 from kubespawner import KubeSpawner
 from traitlets.config.loader import LazyConfigValue
 
@@ -47,8 +48,9 @@ def configure(c: Any) -> None:
 
     Call it after the rest of the hub's configuration. Calling it again does no harm.
     """
-    # The hub's own trait knows every way of naming a class.
-    current = JupyterHub.spawner_class.validate(None, c.JupyterHub.get("spawner_class", KubeSpawner))
+    # The kind of trait that the hub uses knows every way of naming a class. The hub itself takes seconds to import.
+    trait = EntryPointType(klass=Spawner, entry_point_group="jupyterhub.spawners")
+    current = trait.validate(None, c.JupyterHub.get("spawner_class", KubeSpawner))
     if not issubclass(current, KubeSpawner):
         log.error("gpu-profiles: %s is not a KubeSpawner, so the hub is left as it was.", current.__name__)
         return

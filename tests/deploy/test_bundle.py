@@ -40,7 +40,7 @@ def test_each_example_lints_clean_with_the_bundle_written_into_it(cli, small_arc
     assert any(outcome.server.devices and outcome.verdict == "starts" for _, outcome in result.outcomes)
 
 
-def test_a_stale_copy_is_reported_and_rewriting_keeps_the_operator_s_keys(cli):
+def test_a_stale_copy_is_reported_and_rewriting_keeps_the_operator_s_keys(cli, small_archive):
     cli("bundle", write(NEBARI), "--write")
     own = "              profile: {display_name: Ours}  # kept\n"
     text = Path("config.yaml").read_text().replace("            t4:\n", "            t4:\n" + own)
@@ -66,7 +66,7 @@ def test_an_old_nebari_is_pointed_to_generate(cli):
     assert "gpu-profiles generate" in done.err
 
 
-def test_on_an_old_kubespawner_the_snippet_says_why_and_changes_nothing(cli, capsys):
+def test_on_an_old_kubespawner_the_snippet_says_why_and_changes_nothing(cli, small_archive, capsys):
     c, snippet = Config(), load(cli("bundle").out)["hub"]["extraConfig"][SNIPPET_KEY]
     with mock.patch("importlib.metadata.version", return_value="4.2.0"):
         exec(snippet, {"c": c})
@@ -74,7 +74,7 @@ def test_on_an_old_kubespawner_the_snippet_says_why_and_changes_nothing(cli, cap
     assert "this hub has KubeSpawner 4.2.0" in capsys.readouterr().out
 
 
-def test_the_doctor_runs_from_its_file_alone(cli):
+def test_the_doctor_runs_from_its_file_alone(cli, small_archive):
     Path("gpu-profiles").write_bytes(
         base64.b64decode(
             load(cli("bundle", "--doctor").out)["singleuser"]["extraFiles"]["gpu-profiles-doctor"]["binaryData"]
@@ -113,7 +113,7 @@ def test_a_hub_on_nebari_s_runtime_starts_from_the_bundle_alone(cli, plane, name
     assert mounted(pod)["/usr/local/bin/gpu-profiles"]["secret"]["secretName"] == "singleuser"
 
 
-def test_a_bundle_in_its_own_file_goes_stale(cli):
+def test_a_bundle_in_its_own_file_goes_stale(cli, small_archive):
     nodes = "node_groups:\n  t4: {instance: g4dn.xlarge, max_nodes: 2, labels: {pool: t4}}\n"
     Path("nodes.yaml").write_text(nodes)
     Path("bundle.yaml").write_text(cli("bundle", "nodes.yaml").out)

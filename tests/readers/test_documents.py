@@ -94,7 +94,6 @@ DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in 
         ("[" * 100_000, "nested deeper than the limit of 64"),
         (DEEP_BY_ALIAS, "nested deeper than the limit of 64"),
         (BOMB, "aliases expand past the limit"),
-        ("[" + "1," * 201_000 + "]", "more values than the limit of 200,000"),
     ],
     ids=lambda value: value[:20],
 )
@@ -112,3 +111,10 @@ def test_anchors_on_scalars_and_keys():
 
 def test_only_for_helm_does_a_merge_overwrite_the_keys_above_it():
     assert [data_of("a: &a {x: 1}\nb: {x: 2, <<: *a}", dialect)["b"]["x"] for dialect in (HELM, YAML_1_2)] == [1, 2]
+
+
+def test_too_many_values(monkeypatch):
+    monkeypatch.setattr("gpu_profiles.readers.documents.MAX_VALUES", 2000)
+    assert len(data_of("[" + "1," * 1999 + "]")) == 1999
+    with pytest.raises(Unreadable, match="more values than the limit of 2,000"):
+        data_of("[" + "1," * 2000 + "]")
