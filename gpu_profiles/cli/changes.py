@@ -48,7 +48,7 @@ def add_writing_arguments(parser: ArgumentParser) -> None:
 
 def refuse_left_out(hub: Hub) -> None:
     """What is written from a hub would lack a group or an option that could not be read."""
-    for remark in hub.left_out:
+    if remark := next(iter(hub.left_out), None):
         place = remark.place or hub.place
         raise place.source.unreadable(remark.message, place.key_start)
 
@@ -70,14 +70,9 @@ def finish_writing(options: Namespace, before: Source, after: Source) -> int:
     return FOUND_ERRORS if changed and options.check else CLEAN
 
 
-def _unknown_types(hub: Hub) -> list[str]:
-    """A group of such a type gets no profile, which a typing slip must not bring about in silence."""
-    findings = check(hub, {"unknown-instance-type"}, (), ()).findings
-    return [f"{each.mark.source.name}:{each.mark.position[0]}: {each.message}; {each.help}" for each in findings]
-
-
 def mention_shortfalls(hub: Hub) -> None:
-    for message in _unknown_types(hub):
-        complain(message)
+    # A group of an unknown type gets no profile, which a typing slip must not bring about in silence.
+    for each in check(hub, {"unknown-instance-type"}, (), ()).findings:
+        complain(f"{each.mark.source.name}:{each.mark.position[0]}: {each.message}; {each.help}")
     for _, caution, help in cautions(read_settings(portable(hub.options, hub.cluster))):
         complain(f"{caution}; {help}")

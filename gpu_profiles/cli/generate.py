@@ -24,7 +24,7 @@ from gpu_profiles.cli.inputs import NO_GROUPS, add_input_arguments, first_hub, i
 from gpu_profiles.deploy.plan import as_text, loses_profiles_to_a_slip, make_plan, without_block, written_into
 from gpu_profiles.editing.splices import CannotEdit
 from gpu_profiles.located import nested
-from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH
+from gpu_profiles.readers.hub import NEBARI, NODES, PACK, Z2JH, generated_span
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -61,7 +61,7 @@ def main(options: Namespace) -> int:
             print(as_text(plan, nested(hub.place.path, hub.values) if hub.platform == platform else {}), end="")
             return CLEAN
         source = file_to_write(sources, hub.platform == platform, f"a {platform} config")
-        if loses_profiles_to_a_slip(first_hub(inputs)):
+        if generated_span(source) and loses_profiles_to_a_slip(first_hub(inputs)):
             raise CannotEdit("it would lose profiles while an instance type is not known")
         unchanged = not plan.generated and stripped[0].text == source.text
         return finish_writing(options, source, source if unchanged else written_into(source, plan))

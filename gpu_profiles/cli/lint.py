@@ -39,7 +39,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_format_argument(parser, "text", "json", "github", "sarif")
     parser.add_argument("--strict", action="store_true", help="fail on warnings too")
     for flag, effect in (("--ignore", "turn a rule off"), ("--enable", "turn an optional rule on")):
-        parser.add_argument(flag, action="append", default=[], metavar="RULE", help=f"{effect}; repeatable")
+        parser.add_argument(
+            flag, action="append", default=[], metavar="RULE", help=f"{effect}; repeatable, or with commas"
+        )
     fixing = parser.add_mutually_exclusive_group()
     fixing.add_argument("--fix", action="store_true", help="correct the faults that have one right answer")
     fixing.add_argument(

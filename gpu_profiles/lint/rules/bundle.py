@@ -31,10 +31,13 @@ def _stale_paths(hub: Hub) -> Iterator[Path]:
         if not file.made_from.left_out:
             yield from (path for path, _ in differences(wanted_copy(file.made_from, []), file.section))
         return
+    has_copy, has_bundle = has_mark(hub, COPY_MARK), has_mark(hub, BUNDLE_MARK)
+    if not (has_copy or has_bundle or hub.platform == NEBARI):
+        return
     for path, value in changes_to_copy(hub, wanted_copy(hub, [])):
         # Groups that were written by hand may leave things out, and outside Nebari be others altogether.
         contradicts = hub.platform == NEBARI and None not in (value, dig(hub.spawner_section, *path))
-        if contradicts or has_mark(hub, COPY_MARK if path[0] == "node_groups" else BUNDLE_MARK):
+        if contradicts or (has_copy if path[0] == "node_groups" else has_bundle):
             yield path
 
 
